@@ -1,0 +1,3 @@
+"""Format, lint, compile and test CUDA kernels."""
+
+__version__ = "0.1.0"
