@@ -1,0 +1,1 @@
+"""What the stages found, and the ways to show it."""
