@@ -1,0 +1,1 @@
+"""The repository under check: its settings, files, history, headers and cache."""

@@ -1,0 +1,77 @@
+"""Which files are sources, and of what kind."""
+
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+from nfc_tools.project import git
+from nfc_tools.project.patterns import matches
+from nfc_tools.project.settings import Language, Settings
+
+_SOURCES: dict[str, Language] = {
+    ".cu": "cuda",
+    ".c": "c",
+    **dict.fromkeys((".cc", ".cpp", ".cxx", ".c++"), "c++"),
+    **dict.fromkeys((".py", ".pyi"), "python"),
+}
+_HEADERS: dict[str, Language] = {
+    ".cuh": "cuda",
+    **dict.fromkeys((".h", ".hh", ".hpp", ".hxx", ".h++", ".inl", ".ipp", ".tpp"), "c++"),
+}
+# Folders that tools fill. Git may not have been told to ignore them, or there may be no git.
+_TOOL_FOLDERS = {".git", ".hg", ".svn", ".tox", ".nox", "__pycache__", "node_modules", "CMakeFiles"}
+_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
+
+
+class SourceFile(Struct, frozen=True):
+    # Absolute, with symlinked folders resolved. The file itself may be a symlink.
+    path: Path
+    language: Language
+    is_header: bool = False
+
+
+def classify(path: Path, settings: Settings, root: Path) -> SourceFile | None:
+    suffix = ".cpp" if path.suffix == ".C" else path.suffix.lower()
+    language = _SOURCES.get(suffix) or _HEADERS.get(suffix)
+    for pattern, mapped in settings.languages.items():
+        if matches((pattern,), path, root):
+            language = mapped
+    if language is None:
+        return None
+    return SourceFile(path, language, is_header=language != "python" and suffix not in _SOURCES)
+
+
+def files_below(folder: Path) -> list[Path]:
+    """The project's own files: none that git ignores, in a submodule or in an environment."""
+    listed = git.listed_files(folder) if git.top_level(folder) else []
+    # Git lists nothing in a folder that it ignores, which a user who names that folder overrules.
+    foreign = {folder: False}
+
+    def is_foreign(below: Path) -> bool:
+        if below not in foreign:
+            foreign[below] = is_foreign(below.parent) or _is_tool_folder(below)
+        return foreign[below]
+
+    found = listed or _walk(folder)
+    return sorted(
+        (path for path in found if path.is_file() and not is_foreign(path.parent)), key=str
+    )
+
+
+def _walk(top: Path) -> list[Path]:
+    found = []
+    for folder, subfolders, names in os.walk(top, onerror=_raise):
+        subfolders[:] = [name for name in subfolders if not _is_tool_folder(Path(folder, name))]
+        found += [Path(folder, name) for name in names]
+    return found
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _is_tool_folder(folder: Path) -> bool:
+    return folder.name in _TOOL_FOLDERS or any(
+        os.path.exists(f"{folder}/{marker}") for marker in _ENVIRONMENT_MARKERS
+    )

@@ -1,0 +1,106 @@
+"""What git knows of the work tree: its files, and what changed since a revision."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from nfc_tools.errors import NfcError
+
+_HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+
+
+class GitError(NfcError):
+    pass
+
+
+def git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
+    """The output of a git command that only reads. Paths in `arguments` are never patterns."""
+    command = ["git", "--literal-pathspecs", "--no-optional-locks"]
+    # Without this, `git diff` rewrites the index whenever it finds a stale time stamp.
+    command += ["-c", "diff.autoRefreshIndex=false", *arguments]
+    try:
+        done = subprocess.run(command, cwd=folder, input=stdin, capture_output=True, env=_environ())
+    except FileNotFoundError:
+        raise GitError("git is not installed, or not on PATH") from None
+    if done.returncode != 0:
+        complaint = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ")
+        raise GitError(f"git {arguments[0]} failed: {complaint}")
+    return done.stdout
+
+
+def _environ() -> dict[str, str]:
+    """The environment with the paths that git gives its hooks made good for any folder."""
+    environ = dict(os.environ)
+    if "GIT_DIR" in environ:
+        environ.setdefault("GIT_WORK_TREE", ".")
+    for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):
+        if name in environ:
+            environ[name] = os.path.abspath(environ[name])
+    return environ
+
+
+def top_level(folder: Path) -> Path | None:
+    """The top of the work tree that holds `folder`, if there is one."""
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
+def listed_files(folder: Path) -> list[Path]:
+    """The files below `folder` that git tracks or would offer to, and its submodules' folders."""
+    return _paths(folder, git(folder, "ls-files", "-z", "-co", "--exclude-standard"))
+
+
+def commit_id(folder: Path, revision: str) -> str:
+    if top_level(folder) is None:
+        raise GitError(f"`{revision}` names a revision, but {folder} is not in a git repository")
+    try:
+        found = git(folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    except GitError:
+        raise GitError(
+            f"git knows no commit `{revision}` here; if the clone is shallow, fetch more history"
+        ) from None
+    return found.decode().strip()
+
+
+class Changes:
+    """How the work tree differs from the commit where it branched off `revision`."""
+
+    def __init__(self, folder: Path, revision: str) -> None:
+        named = commit_id(folder, revision)
+        self.top = top_level(folder) or folder
+        try:
+            self.base = git(self.top, "merge-base", named, "HEAD").decode().strip()
+        except GitError:
+            # A shallow clone can hold both commits without the history that joins them.
+            self.base = named
+        self._old_paths: dict[Path, Path] = {}
+        untracked = git(self.top, "ls-files", "-z", "--others", "--exclude-standard")
+        self._new = set(_paths(self.top, untracked))
+        # Edited, added and deleted files, and both names of a renamed one.
+        self.paths = set(self._new)
+        # Unlike --name-status, --numstat compares content where only a time stamp differs.
+        fields = iter(self._diff("--numstat", "-z").split(b"\0")[:-1])
+        for field in fields:
+            if name := field.split(b"\t", 2)[2]:
+                self.paths.add(self.top / os.fsdecode(name))
+            else:
+                old, new = (self.top / os.fsdecode(next(fields)) for _ in range(2))
+                self._old_paths[new] = old
+                self.paths |= {old, new}
+
+    def lines(self, path: Path) -> list[tuple[int, int]] | None:
+        """The first and last line of each added or edited run, or None if git has no such file."""
+        if path in self._new:
+            return None
+        names = {str(path), str(self._old_paths.get(path, path))}
+        patch = self._diff("--unified=0", "--inter-hunk-context=0", "--text", "--", *names)
+        hunks = [(int(first), int(length or 1)) for first, length in _HUNK.findall(patch)]
+        return [(first, first + length - 1) for first, length in hunks if length]
+
+    def _diff(self, *arguments: str) -> bytes:
+        plain = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-relative", "--find-renames")
+        return git(self.top, "diff", *plain, self.base, *arguments)
+
+
+def _paths(folder: Path, listing: bytes) -> list[Path]:
+    return [folder / os.fsdecode(name) for name in dict.fromkeys(listing.split(b"\0")) if name]

@@ -1,0 +1,1 @@
+"""One table of settings a stage, such as `[tool.nfc.lint]`."""
