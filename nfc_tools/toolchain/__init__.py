@@ -1,0 +1,1 @@
+"""Finding and calling nvcc and the host compiler."""
