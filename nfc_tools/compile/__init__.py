@@ -1,0 +1,1 @@
+"""The compile stage: diagnostics, and what each kernel uses."""

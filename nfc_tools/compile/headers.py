@@ -1,0 +1,64 @@
+"""What to tell a user whose compiler found no such header."""
+
+import re
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from nfc_tools.project.project import Project
+from nfc_tools.report.finding import Finding
+from nfc_tools.report.wording import short_path
+from nfc_tools.toolchain.diagnostics import missing_header
+
+_TOOLKIT = re.compile(r"cu(da|b|rand|sparse|solver|fft|Complex)|thrust/|nv|(driver|vector)_types")
+# From the start of a header's name to the distribution that holds it.
+_DISTRIBUTIONS = {
+    ("torch/", "ATen/", "c10/"): "torch",
+    ("paddle/",): "paddlepaddle-gpu",
+    ("pybind11/",): "pybind11",
+    ("cublas",): "nvidia-cublas",
+    ("curand",): "nvidia-curand",
+    ("cusparse",): "nvidia-cusparse",
+    ("cusolver",): "nvidia-cusolver",
+    ("cufft",): "nvidia-cufft",
+    ("nvtx3/",): "nvidia-nvtx",
+    ("cuda_profiler_api.h",): "nvidia-cuda-profiler-api",
+    ("nvml.h",): "nvidia-nvml-dev",
+    ("cudnn.h",): "nvidia-cudnn-cu13",
+    ("nccl",): "nvidia-nccl-cu13",
+}
+_MOST_NAMED = 10
+
+
+def needs_toolkit(finding: Finding) -> bool:
+    return bool(_TOOLKIT.match(missing_header(finding) or ""))
+
+
+def with_missing_headers_once(project: Project, findings: list[Finding]) -> list[Finding]:
+    """The findings with one for each missing header, which gives the remedy."""
+    kept = []
+    by_header: dict[str, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        if header := missing_header(finding):
+            by_header[header].append(finding)
+        else:
+            kept.append(finding)
+    for header, (first, *others) in by_header.items():
+        places = list(dict.fromkeys(f"{short_path(each.path)}:{each.line}" for each in others))
+        detail = [f"also at {place}" for place in places[:_MOST_NAMED]]
+        if len(places) > _MOST_NAMED:
+            detail.append(f"and at {len(places) - _MOST_NAMED:,} more places")
+        remedy = _remedy(project, header)
+        kept.append(replace(first, rule="missing-header", help=remedy, detail="\n".join(detail)))
+    return kept
+
+
+def _remedy(project: Project, header: str) -> str:
+    how = "with -I, or in the setting `include-dirs`"
+    for path in map(str, project.all_files):
+        if path.endswith(f"/{header}"):
+            return f"it is in `{short_path(path.removesuffix(header))}`; give that folder {how}"
+    for starts, distribution in _DISTRIBUTIONS.items():
+        if header.startswith(starts):
+            return f"`pip install {distribution}` supplies it; give its include folder {how}"
+    return f"give the folder that holds it {how}"
