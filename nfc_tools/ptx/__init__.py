@@ -1,0 +1,1 @@
+"""Reading PTX, the assembly language that nvcc emits."""
