@@ -10,6 +10,9 @@ def command(
     defines: options.Defines = None,
     std: options.Std = None,
     since: options.Since = None,
+    configuration: options.Configuration = None,
+    shard: options.Shard = None,
+    time_budget: options.TimeBudget = None,
     jobs: options.Jobs = None,
     no_cache: options.NoCache = False,
     output_format: options.OutputFormat = options.Format.text,
@@ -34,6 +37,14 @@ def command(
         defines=defines,
         std=std,
         arch=arch,
+        configuration=configuration,
     )
-    selection = select(project, paths or [], since)
-    run_stage(lambda: stage.run(project, selection), selection, output_format, output_file)
+    selection = select(project, paths or [], since, shard)
+    deadline = stage.deadline_for(project, time_budget)
+    run_stage(
+        lambda each: stage.run(each, selection, deadline=deadline),
+        project,
+        selection,
+        output_format,
+        output_file,
+    )

@@ -52,3 +52,19 @@ Arch = Annotated[
         "--arch", "-arch", metavar="ARCH", help="A GPU architecture, such as sm_80. Repeatable."
     ),
 ]
+Configuration = Annotated[
+    str | None,
+    Option("--configuration", metavar="NAME", help="Only this named configuration, not each one."),
+]
+Shard = Annotated[
+    str | None, Option("--shard", metavar="K/N", help="Only the Kth of N parts of the files.")
+]
+TimeBudget = Annotated[
+    float | None,
+    Option(
+        "--time-budget",
+        min=0,
+        metavar="SECONDS",
+        help="Stop compiling after this long, and report what was left.",
+    ),
+]

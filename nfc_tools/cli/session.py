@@ -1,21 +1,20 @@
 """The start and the end that all commands share."""
 
 import os
-import time
-from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
 import typer
 
+from nfc_tools import runner
 from nfc_tools.cli.options import Format
 from nfc_tools.project.git import top_level
 from nfc_tools.project.project import Project
 from nfc_tools.project.sections.build import BuildOptions
 from nfc_tools.project.selection import Selection, located
 from nfc_tools.report import text
-from nfc_tools.report.result import Report, StageResult
+from nfc_tools.report.result import Report
 
 
 def open_project(
@@ -27,6 +26,7 @@ def open_project(
     defines: list[str] | None = None,
     std: str | None = None,
     arch: list[str] | None = None,
+    configuration: str | None = None,
 ) -> Project:
     """The project around the working folder, or around `paths` if they lie in another."""
     given = BuildOptions(
@@ -41,21 +41,24 @@ def open_project(
         common = common if common.is_dir() else common.parent
         if not common.is_relative_to(start) or (top_level(start) is None and top_level(common)):
             start = common
-    project = Project.around(start, use_cache=not no_cache, given=given, jobs=jobs)
+    project = Project.around(
+        start, use_cache=not no_cache, given=given, jobs=jobs, configuration=configuration or ""
+    )
     project.cache.prune()
     return project
 
 
 def run_stage(
-    stage: Callable[[], StageResult],
+    stage: runner.Stage,
+    project: Project,
     selection: Selection,
     output_format: Format,
     output_file: Path | None,
+    *,
+    configured: bool = True,
 ) -> NoReturn:
     """Run the one stage of a command, show its report, and exit."""
-    started = time.monotonic()
-    result = stage()
-    result.seconds = time.monotonic() - started
+    result = runner.run_stage(stage, project, configured=configured)
     finish(Report([result], selection.problems, selection.skipped), output_format, output_file)
 
 

@@ -5,9 +5,11 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
+from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
 from nfc_tools.report.finding import Finding
 from nfc_tools.report.wording import short_path
+from nfc_tools.toolchain.builder import Build
 from nfc_tools.toolchain.diagnostics import missing_header
 
 _TOOLKIT = re.compile(r"cu(da|b|rand|sparse|solver|fft|Complex)|thrust/|nv|(driver|vector)_types")
@@ -27,11 +29,48 @@ _DISTRIBUTIONS = {
     ("cudnn.h",): "nvidia-cudnn-cu13",
     ("nccl",): "nvidia-nccl-cu13",
 }
+# Headers that only another vendor's SDK, or another operating system, supplies.
+_FOREIGN = {
+    r"hip(blas|cub|rand|sparse|fft)?/|hipblas|roc(blas|wmma|prim|m_smi)|rccl|hsa/": "AMD ROCm",
+    r"sycl/|CL/sycl|oneapi/|dnnl|dpct/|level_zero/|mkl\.h|ipex": "Intel oneAPI",
+    r"openvino/": "OpenVINO",
+    r"CL/": "OpenCL",
+    r"vulkan/": "Vulkan",
+    r"webgpu/|emscripten|wasm_simd128": "WebGPU or Emscripten",
+    r"Metal/|Foundation/|Accelerate/|TargetConditionals|mach/": "macOS",
+    r"(?i:windows|winsock2)\.h|intrin\.h": "Windows",
+    r"arm_(neon|sve|sme|fp16)|kai[/_]": "an Arm compiler",
+    r"riscv_vector|altivec|vecintrin|l(a)?sxintrin": "a compiler for another processor",
+    r"acl/|aclnn|hccl/|kernel_operator\.h|torch_npu/": "Huawei CANN",
+    r"musa|mublas|mudnn": "Moore Threads MUSA",
+    r"xpu/|xft/": "Kunlunxin XPU",
+    r"HAP_|AEEStd|hexagon_|hvx_hexagon|qurt|dspqueue": "Qualcomm Hexagon",
+    r"cn(nl|rt)\.h": "Cambricon Neuware",
+    r"zdnn\.h": "IBM zDNN",
+}
 _MOST_NAMED = 10
 
 
 def needs_toolkit(finding: Finding) -> bool:
     return bool(_TOOLKIT.match(missing_header(finding) or ""))
+
+
+def foreign_sdk(project: Project, source: SourceFile, build: Build) -> str | None:
+    """The SDK for want of which a build failed, if the source is written for another vendor."""
+    missing = [header for header in map(missing_header, build.findings) if header]
+    if not missing or any(
+        finding.severity == "error" and not missing_header(finding) for finding in build.findings
+    ):
+        return None
+    # A CUDA source that wants such a header has taken the wrong branch, unless it is a port.
+    if source.language == "cuda" and any(
+        map(_TOOLKIT.match, project.includes.reach(source.path).unresolved)
+    ):
+        return None
+    for pattern, sdk in _FOREIGN.items():
+        if re.match(pattern, missing[0]):
+            return f"{sdk} ({missing[0]})"
+    return None
 
 
 def with_missing_headers_once(project: Project, findings: list[Finding]) -> list[Finding]:
@@ -60,5 +99,5 @@ def _remedy(project: Project, header: str) -> str:
             return f"it is in `{short_path(path.removesuffix(header))}`; give that folder {how}"
     for starts, distribution in _DISTRIBUTIONS.items():
         if header.startswith(starts):
-            return f"`pip install {distribution}` supplies it; give its include folder {how}"
+            return f"`pip install {distribution}` supplies it; nfc finds it once installed"
     return f"give the folder that holds it {how}"

@@ -1,10 +1,13 @@
 """Each kernel's registers, shared memory and spills, as `ptxas -v` reports them."""
 
 import re
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec import Struct
 
 from nfc_tools.report.result import Table
+from nfc_tools.toolchain.builder import Build
 from nfc_tools.toolchain.demangle import demangle, kernel_name
 
 _ENTRY = re.compile(r"^ptxas info *: Compiling entry function '(.+)' for '(\w+)'$", re.MULTILINE)
@@ -26,8 +29,8 @@ class Resources(Struct, frozen=True):
     spill_loads: int
 
 
-def parse_resources(path: str, log: str) -> list[Resources]:
-    _, *parts = _ENTRY.split(log)
+def parse_resources(path: str, build: Build) -> list[Resources]:
+    _, *parts = _ENTRY.split(build.log if build.succeeded else "")
     kernels = [
         Resources(
             path,
@@ -46,7 +49,11 @@ def parse_resources(path: str, log: str) -> list[Resources]:
     return sorted(kernels, key=lambda kernel: (kernel.signature, len(kernel.arch), kernel.arch))
 
 
-def resource_table(path: str, kernels: list[Resources]) -> Table:
+def resource_tables(kernels: list[Resources]) -> list[Table]:
+    return [_table(path, list(group)) for path, group in groupby(kernels, attrgetter("path"))]
+
+
+def _table(path: str, kernels: list[Resources]) -> Table:
     signatures: dict[str, set[str]] = {}
     for kernel in kernels:
         signatures.setdefault(kernel.name, set()).add(kernel.signature)

@@ -1,12 +1,15 @@
-"""Compiling the selected sources, and those that include a selected header."""
+"""Making a report of what the compilers said."""
 
-from collections import defaultdict
+import math
+import time
 
 from msgspec.structs import replace
 
-from nfc_tools.compile.headers import needs_toolkit, with_missing_headers_once
-from nfc_tools.compile.resources import parse_resources, resource_table
-from nfc_tools.errors import MissingTool, NfcError
+from nfc_tools.compile.budgets import over_budget
+from nfc_tools.compile.headers import with_missing_headers_once
+from nfc_tools.compile.jobs import built, chosen_sources
+from nfc_tools.compile.resources import Resources, parse_resources, resource_tables
+from nfc_tools.project.baseline import Baseline
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
 from nfc_tools.project.selection import Selection
@@ -14,65 +17,64 @@ from nfc_tools.report.finding import Finding, Note
 from nfc_tools.report.result import Remark, StageResult
 from nfc_tools.report.wording import count
 from nfc_tools.toolchain.builder import Build, Builder
-from nfc_tools.toolchain.parallel import in_threads
 
 
 def run(
-    project: Project, selection: Selection, *, strict: bool = True, tables: bool = True
+    project: Project,
+    selection: Selection,
+    *,
+    strict: bool = True,
+    tables: bool = True,
+    deadline: float = math.inf,
 ) -> StageResult:
     """Unless `strict`, a missing compiler skips the stage. `tables` shows each kernel's figures."""
     result = StageResult("compile", warnings_fail=False)
-    sources = _sources(project, selection)
     builder = Builder(project)
-
-    def attempt(source: SourceFile) -> Build | NfcError:
-        try:
-            return _compile(builder, source)
-        except NfcError as error:
-            return error
-
-    builds: dict[SourceFile, Build] = {}
-    lacking: dict[str, list[SourceFile]] = defaultdict(list)
-    outcomes = in_threads(attempt, sources, jobs=project.jobs, label="compile")
-    for source, outcome in zip(sources, outcomes, strict=True):
-        if isinstance(outcome, Build):
-            builds[source] = outcome
-        elif isinstance(outcome, MissingTool):
-            lacking[str(outcome)].append(source)
-        else:
-            result.problems.append(Remark(str(source.path), str(outcome)))
-
-    reasons = [f"{count(len(each), 'file')} not compiled: {why}" for why, each in lacking.items()]
-    if strict:
-        result.problems += [Remark("", reason) for reason in reasons]
-    else:
-        result.skipped += [Remark("", reason) for reason in reasons if builds]
-        result.skip_reason = "; ".join(reasons)
-    if not sources:
-        result.skip_reason = "no CUDA, C or C++ source to compile"
+    sources = chosen_sources(project, selection)
+    builds = built(project, builder, selection, sources, result, strict=strict, deadline=deadline)
     result.skipped += _unreached_headers(project, selection, sources, builds)
-    _add_builds(result, project, builder, builds)
-    if not tables:
-        result.tables = []
+
+    baseline = Baseline(project.root)
+    kernels: list[Resources] = []
+    judged = {}
+    for source, build in builds.items():
+        findings = baseline.unknown("compile", findings_of(project, source, build), source.path)
+        if build.succeeded or any(finding.severity == "error" for finding in findings):
+            judged[source] = build
+        else:
+            result.skipped.append(
+                Remark(str(source.path), "not compiled: a failure in the baseline")
+            )
+        result.findings += [_traced(finding, str(source.path)) for finding in findings]
+        kernels += parse_resources(str(source.path), build)
+    result.findings = with_missing_headers_once(project, result.findings)
+
+    result.files = len(judged)
+    if not judged and not result.skip_reason:
+        result.skip_reason = "nothing was compiled" if sources else "no CUDA, C or C++ source"
+    result.summary = _summary(builder, judged, kernels)
+    result.data = {
+        "kernels": kernels,
+        "sources": [
+            {"path": str(source.path), "compiled": build.succeeded, "cached": build.from_cache}
+            for source, build in builds.items()
+        ],
+    }
+    if tables:
+        result.tables = resource_tables(kernels)
     return result
 
 
-def _sources(project: Project, selection: Selection) -> list[SourceFile]:
-    everything = Selection(list(dict.fromkeys((*selection.files, *project.sources))))
-    candidates = [
-        file
-        for file in everything.for_stage(project, project.settings.compile)
-        if file.language != "python" and not file.is_header
-    ]
-    return selection.affected(project, candidates)
+def deadline_for(project: Project, seconds: float | None) -> float:
+    """When a stage that starts now must end, with all its configurations."""
+    if seconds is None:
+        seconds = project.settings.compile.time_budget or math.inf
+    return time.monotonic() + seconds
 
 
-def _compile(builder: Builder, source: SourceFile) -> Build:
-    build = builder.build(source, ("-c", "-Xptxas=-v") if source.language == "cuda" else ("-c",))
-    if any(map(needs_toolkit, build.findings)):
-        # With no toolkit, this raises: the file is then not faulty, only not compiled.
-        _ = builder.nvcc
-    return build
+def findings_of(project: Project, source: SourceFile, build: Build) -> list[Finding]:
+    kernels = parse_resources(str(source.path), build)
+    return [*build.findings, *(each for kernel in kernels for each in over_budget(project, kernel))]
 
 
 def _unreached_headers(
@@ -83,7 +85,8 @@ def _unreached_headers(
 ) -> list[Remark]:
     files = selection.for_stage(project, project.settings.compile)
     headers = [file.path for file in files if file.is_header]
-    if not headers:
+    # One shard cannot tell what the others compile.
+    if not headers or selection.shard != (1, 1):
         return []
     names = {header.name for header in headers}
     read = {path for build in builds.values() for path in build.read}
@@ -92,29 +95,11 @@ def _unreached_headers(
     for source in sources:
         if source not in builds or not builds[source].succeeded:
             reached.update(path.resolve() for path in project.includes.reach(source.path).headers)
-    reason = "not compiled, since no compiled source includes it"
+    reason = "not compiled: no source includes it"
     return [Remark(str(header), reason) for header in headers if header.resolve() not in reached]
 
 
-def _add_builds(
-    result: StageResult, project: Project, builder: Builder, builds: dict[SourceFile, Build]
-) -> None:
-    kernels = []
-    for source, build in builds.items():
-        path = str(source.path)
-        result.findings += [_traced(finding, path) for finding in build.findings]
-        if build.succeeded and (found := parse_resources(path, build.log)):
-            kernels += found
-            result.tables.append(resource_table(path, found))
-    result.findings = with_missing_headers_once(project, result.findings)
-    result.files = len(builds)
-    result.data = {
-        "kernels": kernels,
-        "sources": [
-            {"path": str(source.path), "compiled": build.succeeded, "cached": build.from_cache}
-            for source, build in builds.items()
-        ],
-    }
+def _summary(builder: Builder, builds: dict[SourceFile, Build], kernels: list[Resources]) -> str:
     parts = []
     if any(source.language == "cuda" for source in builds):
         distinct = {(kernel.path, kernel.symbol) for kernel in kernels}
@@ -123,7 +108,7 @@ def _add_builds(
         parts.append(f"nvcc {builder.nvcc.version}")
     if failed := sum(not build.succeeded for build in builds.values()):
         parts.append(f"{failed:,} failed")
-    result.summary = ", ".join(parts)
+    return ", ".join(parts)
 
 
 def _traced(finding: Finding, source: str) -> Finding:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from nfc_tools.project.cache import digest
+from nfc_tools.project.portable import portable
 
 if TYPE_CHECKING:
     from nfc_tools.project.project import Project
@@ -75,7 +76,9 @@ class IncludeGraph:
         """Changes when a header that `path` reaches is edited, removed, shadowed or first found."""
         reach = self.reach(path)
         contents = [(str(header), self.scan(header).digest) for header in reach.headers]
-        return digest(contents, reach.guessed_dirs, reach.unresolved)
+        return digest(
+            portable((contents, reach.guessed_dirs, reach.unresolved), self._project.root)
+        )
 
     def includers(self, changed: Collection[Path], among: Iterable[Path]) -> list[Path]:
         """The files of `among` that may include one of `changed`, which may have been deleted."""

@@ -4,7 +4,9 @@ import os
 from functools import cached_property
 from pathlib import Path
 
+from nfc_tools.errors import NfcError
 from nfc_tools.project.cache import Cache, default_folder
+from nfc_tools.project.compile_commands import USUAL_PLACES, CompileCommands
 from nfc_tools.project.files import SourceFile, classify, files_below
 from nfc_tools.project.includes import IncludeGraph
 from nfc_tools.project.patterns import matches
@@ -23,8 +25,15 @@ class Project:
         *,
         given: BuildOptions = _NO_OPTIONS,
         jobs: int | None = None,
+        configuration: str = "",
     ) -> None:
         """`given` holds options from the command line, which go on top of the settings."""
+        if configuration and configuration not in settings.configurations:
+            known = ", ".join(settings.configurations) or "none"
+            raise NfcError(
+                f"no configuration is named `{configuration}`; the settings have {known}"
+            )
+        self.configuration = configuration
         self.root = root
         self.settings = settings
         self.cache = cache
@@ -40,19 +49,53 @@ class Project:
         use_cache: bool = True,
         given: BuildOptions = _NO_OPTIONS,
         jobs: int | None = None,
+        configuration: str = "",
     ) -> "Project":
         """The project that `folder` belongs to."""
         root, settings = find_settings(folder.resolve())
         cache = Cache(default_folder() if use_cache else None)
-        return cls(root, settings, cache, given=given, jobs=jobs)
+        return cls(root, settings, cache, given=given, jobs=jobs, configuration=configuration)
+
+    def variants(self) -> list["Project"]:
+        """The project in each of its named configurations, unless it has none or is in one."""
+        if self.configuration or not self.settings.configurations:
+            return [self]
+        return [
+            Project(
+                self.root,
+                self.settings,
+                self.cache,
+                given=self.given,
+                jobs=self.jobs,
+                configuration=name,
+            )
+            for name in self.settings.configurations
+        ]
 
     def build_options(self, path: Path) -> BuildOptions:
         """How to build one file. Include folders are absolute."""
         options = self._options
+        if self.compile_commands and (built := self.compile_commands.options(path)):
+            options = built.extended(options, self.root)
         for override in self.settings.overrides:
             if self.matches(override.paths, path):
                 options = options.extended(override, self.root)
+        chosen = self.settings.configurations.get(self.configuration)
+        if chosen and (not chosen.paths or self.matches(chosen.paths, path)):
+            options = options.extended(chosen, self.root)
         return options.extended(self.given, self.root)
+
+    @cached_property
+    def compile_commands(self) -> CompileCommands | None:
+        setting = self.settings.compile_commands
+        if isinstance(setting, str):
+            if not (self.root / setting).is_file():
+                raise NfcError(
+                    f"`compile-commands` names {setting}, which is absent; configure the build"
+                )
+            return CompileCommands(self.root / setting)
+        places = [self.root / place for place in USUAL_PLACES if setting]
+        return next((CompileCommands(place) for place in places if place.is_file()), None)
 
     def matches(self, patterns: tuple[str, ...], path: Path) -> bool:
         return matches(patterns, path, self.root)

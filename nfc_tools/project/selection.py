@@ -1,11 +1,14 @@
 """From the paths on a command line to the files that the stages work on."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
+from nfc_tools.errors import NfcError
+from nfc_tools.project.cache import digest
 from nfc_tools.project.files import SourceFile, files_below
 from nfc_tools.project.git import Changes
 from nfc_tools.project.project import Project
@@ -20,14 +23,26 @@ class Selection(Struct):
     paths: list[Path] = []
     # Set by --since.
     changes: Changes | None = None
+    # The K and N of --shard.
+    shard: tuple[int, int] = (1, 1)
     problems: list[Remark] = []
     skipped: list[Remark] = []
 
     def for_stage(self, project: Project, section: Section) -> list[SourceFile]:
-        return [file for file in self.files if not project.matches(section.exclude, file.path)]
+        kept = [file for file in self.files if not project.matches(section.exclude, file.path)]
+        return [file for file in kept if self.in_shard(project, file.path)]
+
+    def in_shard(self, project: Project, path: Path) -> bool:
+        """By name alone, so that machines agree, and a file stays with the cache that knows it."""
+        index, shards = self.shard
+        return (
+            shards == 1
+            or int(digest(os.path.relpath(path, project.root)), 16) % shards == index - 1
+        )
 
     def affected(self, project: Project, among: Sequence[SourceFile]) -> list[SourceFile]:
         """The files of `among` that were selected, or that include something that was."""
+        among = [file for file in among if self.in_shard(project, file.path)]
         chosen = {file.path for file in self.files}
         others = [file.path for file in among if file.path not in chosen]
         if others:
@@ -48,8 +63,11 @@ class Selection(Struct):
         return source.language != "python" if source else not path.is_dir()
 
 
-def select(project: Project, paths: Sequence[Path], since: str | None = None) -> Selection:
-    selection = Selection([], changes=Changes(project.root, since) if since is not None else None)
+def select(
+    project: Project, paths: Sequence[Path], since: str | None = None, shard: str | None = None
+) -> Selection:
+    changes = Changes(project.root, since) if since is not None else None
+    selection = Selection([], changes=changes, shard=_shard(shard or "1/1"))
     found: list[SourceFile] = []
     for given in paths or [Path()]:
         path = located(given)
@@ -79,6 +97,13 @@ def located(path: Path) -> Path:
     if os.path.isdir(path):
         return Path(os.path.realpath(path))
     return Path(os.path.realpath(path.parent), path.name)
+
+
+def _shard(spelled: str) -> tuple[int, int]:
+    parts = re.fullmatch(r"(\d+)/(\d+)", spelled)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise NfcError(f"`{spelled}` is not a shard; write K/N with K from 1 to N, such as 2/4")
+    return int(parts[1]), int(parts[2])
 
 
 def _sources_at(project: Project, path: Path, skipped: list[Remark]) -> list[SourceFile]:

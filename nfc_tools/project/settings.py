@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from nfc_tools.errors import NfcError
-from nfc_tools.project.sections.build import BuildOptions, Override
+from nfc_tools.project.sections.build import BuildOptions, Configuration, Override
 from nfc_tools.project.sections.compile import CompileSettings
 from nfc_tools.project.sections.format import FormatSettings
 from nfc_tools.project.sections.lint import LintSettings
@@ -27,7 +27,11 @@ class Settings(BuildOptions, frozen=True, kw_only=True):
     languages: dict[str, Language] = msgspec.field(default_factory=dict)
     nvcc: str = ""
     host_compiler: str = ""
+    # A path, or false to read none. By default the usual places are tried.
+    compile_commands: str | bool = True
     overrides: tuple[Override, ...] = ()
+    # Ways to build the same files, such as one for each precision. Each is checked.
+    configurations: dict[str, Configuration] = msgspec.field(default_factory=dict)
     format: FormatSettings = FormatSettings()
     lint: LintSettings = LintSettings()
     compile: CompileSettings = CompileSettings()
@@ -74,13 +78,15 @@ def _explain(complaint: str) -> str:
         return f"bad setting `{place}`: {problem}" if place else f"bad settings: {problem}"
     name = f"{place}.{unknown[1]}" if place else unknown[1]
     known = _setting_names(msgspec.inspect.type_info(Settings))
-    guesses = get_close_matches(re.sub(r"\[\d+\]", "", name), known, n=1, cutoff=0.5)
+    guesses = get_close_matches(re.sub(r"\[.*?\]", "", name), known, n=1, cutoff=0.5)
     return f"unknown setting `{name}`" + (f"; did you mean `{guesses[0]}`?" if guesses else "")
 
 
 def _setting_names(kind: msgspec.inspect.Type, prefix: str = "") -> list[str]:
     if isinstance(kind, msgspec.inspect.VarTupleType):
         return _setting_names(kind.item_type, prefix)
+    if isinstance(kind, msgspec.inspect.DictType):
+        return _setting_names(kind.value_type, prefix)
     if not isinstance(kind, msgspec.inspect.StructType):
         return []
     names = []

@@ -1,9 +1,11 @@
 """One safe, cached call of a compiler. Every stage that compiles goes through here."""
 
+import math
 import os
 import re
 import signal
 import threading
+import time
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +16,7 @@ from msgspec.structs import replace
 from nfc_tools.errors import MissingTool, NfcError
 from nfc_tools.project.cache import code_digest, digest
 from nfc_tools.project.files import SourceFile
+from nfc_tools.project.portable import portable, restored
 from nfc_tools.project.project import Project
 from nfc_tools.project.sections.build import BuildOptions
 from nfc_tools.project.text import read_source
@@ -23,6 +26,7 @@ from nfc_tools.toolchain.commands import Job
 from nfc_tools.toolchain.compilers import HostCompiler, Nvcc
 from nfc_tools.toolchain.dependencies import Dependencies, Snapshot, files_read, split_search_list
 from nfc_tools.toolchain.diagnostics import FRONT_END, Diagnostics
+from nfc_tools.toolchain.frameworks import Frameworks
 from nfc_tools.toolchain.memory import GIB, MemoryBudget
 
 _KILLED = re.compile(
@@ -46,6 +50,15 @@ class Build(Struct, frozen=True):
     from_cache: bool = False
 
 
+class _Entry(Struct):
+    build: bytes
+    files: dict[str, bytes]
+
+
+class OutOfTime(NfcError):
+    pass
+
+
 class _Killed(NfcError):
     pass
 
@@ -56,6 +69,7 @@ class Builder:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._snapshot = Snapshot()
+        self._frameworks = Frameworks(project.root)
         self._memory = MemoryBudget()
         self._finding_tools = threading.Lock()
 
@@ -68,11 +82,15 @@ class Builder:
         return compilers.find_host_compiler(self._project)
 
     @cached_property
-    def toolkit_include_dirs(self) -> tuple[str, ...]:
+    def _nvcc_if_any(self) -> Nvcc | None:
         try:
-            return self.nvcc.include_dirs
+            return self.nvcc
         except MissingTool:
-            return ()
+            return None
+
+    @property
+    def toolkit_include_dirs(self) -> tuple[str, ...]:
+        return self._nvcc_if_any.include_dirs if self._nvcc_if_any else ()
 
     def build(
         self,
@@ -92,64 +110,92 @@ class Builder:
         Faulty code gives a failed Build. NfcError, whose message leaves the path to the caller,
         means that the compiler could not judge it: absent, killed, timed out or badly set up.
         """
+        job = self.job(source, flags, options=options, appended=appended, keep=keep)
+        return self.cached(job) or self.run(job)
+
+    def job(
+        self,
+        source: SourceFile,
+        flags: Sequence[str],
+        *,
+        options: BuildOptions | None = None,
+        appended: str = "",
+        keep: Sequence[str] = (),
+    ) -> Job:
+        """What `build` would do, for a caller that takes `cached` and `run` as separate steps."""
         read_source(source.path)
         options = options or self._project.build_options(source.path)
-        job = Job(source, options, tuple(flags), appended)
-        key = self._key(job, keep)
-        if cached := self._cached(key):
-            return cached
-        try:
-            with self._memory.claim(self._expected_memory(source)):
-                return self._run(job, keep, key)
-        except _Killed:
-            with self._memory.claim(None):
-                return self._run(job, keep, key)
-
-    def _key(self, job: Job, keep: Sequence[str]) -> str:
+        headers = self._project.includes.reach(source.path).unresolved
         with self._finding_tools:
-            if job.source.language == "cuda":
-                tools = digest(self.nvcc.identity, self.nvcc.command[1:])
-            else:
-                tools = digest(self.host.identity, self.toolkit_include_dirs)
-        variables = compilers.influential_variables()
-        content = self._snapshot.digest(str(job.source.path))
-        place = str(self._project.root)
-        return digest(code_digest("toolchain"), tools, variables, job, tuple(keep), content, place)
+            nvcc = self.nvcc if source.language == "cuda" else self._nvcc_if_any
+            options = self._frameworks.completed(options, headers, nvcc.major if nvcc else "")
+        return Job(source, options, tuple(flags), appended, tuple(keep))
 
-    def _cached(self, key: str) -> Build | None:
-        dependencies = self._project.cache.get(key, Dependencies)
+    def cached(self, job: Job) -> Build | None:
+        key = self._key(job)
+        dependencies = restored(
+            self._project.cache.get_bytes(key), Dependencies, self._project.root
+        )
         if dependencies is None:
             return None
-        build = self._project.cache.get(self._result_key(key, dependencies), Build)
-        return replace(build, from_cache=True) if build else None
+        entry = self._project.cache.get(self._result_key(key, dependencies), _Entry)
+        build = restored(entry.build, Build, self._project.root) if entry else None
+        return replace(build, files=entry.files, from_cache=True) if entry and build else None
+
+    def run(self, job: Job, *, deadline: float = math.inf) -> Build:
+        """Raises OutOfTime if it is not done when `time.monotonic()` reaches `deadline`."""
+        try:
+            with self._memory.claim(self._expected_memory(job.source)):
+                return self._run(job, deadline)
+        except _Killed:
+            with self._memory.claim(None):
+                return self._run(job, deadline)
+
+    def _key(self, job: Job) -> str:
+        with self._finding_tools:
+            if job.source.language == "cuda":
+                tools = (self.nvcc.identity, *self.nvcc.command[1:])
+            else:
+                tools = (self.host.identity,)
+            toolkit = self.toolkit_include_dirs
+        variables = compilers.influential_variables()
+        content = self._snapshot.digest(str(job.source.path))
+        # What a compiler makes has paths built in, so it is good for one checkout only.
+        place = str(self._project.root) if job.keep else ""
+        settled = portable((tools, toolkit, variables, job), self._project.root)
+        return digest(code_digest("toolchain"), settled, content, place)
 
     def _result_key(self, key: str, dependencies: Dependencies) -> str:
         present = self._snapshot.present(dependencies)
-        return digest(key, dependencies.read, present, list(map(self._snapshot.digest, present)))
+        paths = portable((dependencies.read, present), self._project.root)
+        return digest(key, paths, list(map(self._snapshot.digest, present)))
 
     def _expected_memory(self, source: SourceFile) -> int:
         reach = self._project.includes.reach(source.path)
         names = (*reach.unresolved, *map(str, reach.headers))
         return 5 * GIB if any(map(_HEAVY_LIBRARIES.search, names)) else GIB
 
-    def _run(self, job: Job, keep: Sequence[str], key: str) -> Build:
+    def _run(self, job: Job, deadline: float) -> Build:
         from tempfile import TemporaryDirectory
 
         root = self._project.root
+        key = self._key(job)
         with TemporaryDirectory(prefix="nfc-") as name:
             scratch = Path(name).resolve()
             if job.source.language == "cuda":
                 command = commands.nvcc_command(self.nvcc, job, scratch)
             else:
                 command = commands.host_command(self.host, job, self.toolkit_include_dirs, scratch)
-            status, output = self._call(command, scratch)
+            status, output = self._call(command, scratch, deadline)
             log, folders = split_search_list(output)
             findings = Diagnostics(job.source.path, root).parse(log)
             findings = [_out_of(scratch, finding, job.source) for finding in findings]
             if status != 0 and all(finding.severity != "error" for finding in findings):
                 raise _failure(status, log)
             headers = [os.path.join(root, path) for path in files_read(scratch)]
-            files = {file.name: file.read_bytes() for each in keep for file in scratch.glob(each)}
+            files = {
+                file.name: file.read_bytes() for each in job.keep for file in scratch.glob(each)
+            }
 
         read = tuple(dict.fromkeys((str(job.source.path), *headers)))
         build = Build(status == 0, findings, log, files, read)
@@ -161,12 +207,16 @@ class Builder:
         dependencies = self._snapshot.dependencies(read, folders, mentioned)
         return build if dependencies is None else self._stored(build, key, dependencies)
 
-    def _call(self, command: list[str], scratch: Path) -> tuple[int, str]:
+    def _call(self, command: list[str], scratch: Path, deadline: float) -> tuple[int, str]:
         environment = {**compilers.environment(), "TMPDIR": str(scratch)}
-        timeout = self._project.settings.compile.timeout
+        timeout = min(self._project.settings.compile.timeout, deadline - time.monotonic())
+        if timeout <= 0:
+            raise OutOfTime
         try:
             done = process.run(command, cwd=self._project.root, env=environment, timeout=timeout)
         except process.TimedOut as error:
+            if time.monotonic() >= deadline:
+                raise OutOfTime from None
             raise NfcError(f"{error}; the setting `compile.timeout` can allow more") from None
         return done.returncode, (done.stderr + done.stdout).decode(errors="replace")
 
@@ -174,9 +224,14 @@ class Builder:
         result_key = self._result_key(key, dependencies)
         if not self._snapshot.is_current(self._snapshot.present(dependencies)):
             return build
+        root = self._project.root
+        # A header named by its full path stays where it is when the checkout moves.
+        if not build.files and any(name.startswith(f"{root}/") for name in dependencies.names):
+            return build
         build = replace(build, key=result_key)
-        self._project.cache.put(result_key, build)
-        self._project.cache.put(key, dependencies)
+        entry = _Entry(portable(replace(build, files={}), root), build.files)
+        self._project.cache.put(result_key, entry)
+        self._project.cache.put_bytes(key, portable(dependencies, root))
         return build
 
 

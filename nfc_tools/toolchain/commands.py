@@ -36,15 +36,17 @@ class Job(Struct, frozen=True):
     flags: tuple[str, ...]
     # Code that is compiled as if it stood at the end of the source.
     appended: str = ""
+    # Patterns of the files that the caller wants back.
+    keep: tuple[str, ...] = ()
 
 
 def nvcc_command(nvcc: Nvcc, job: Job, scratch: Path) -> list[str]:
     options = job.options
     if not _is_plain(scratch) or " " in str(scratch):
         raise NfcError(f"nvcc cannot work in {scratch.parent}; set TMPDIR to a plainer path")
-    flags, defines, folders = _sorted_out(options.nvcc_flags)
+    flags, defines, folder_flags = _sorted_out(options.nvcc_flags)
     host_arguments = scratch / "host-arguments"
-    lines = [*_reporting_flags(nvcc.host), *_includes((*options.include_dirs, *folders))]
+    lines = [*_reporting_flags(nvcc.host), *_includes(options.include_dirs), *folder_flags]
     host_arguments.write_bytes(b"\n".join(re.sub(rb"(\W)", rb"\\\1", encode(x)) for x in lines))
     return [
         *nvcc.command,
@@ -122,18 +124,19 @@ def _for_nvcc(define: str) -> str:
 
 
 def _sorted_out(all_flags: Sequence[str]) -> tuple[list[str], list[str], list[str]]:
-    """The other flags, the defines and the include folders among nvcc's flags."""
-    flags: list[str] = []
-    values: dict[str, list[str]] = {"-D": [], "-I": []}
+    """Among nvcc's flags: those of no special kind, the defines, and those that name folders."""
+    flags, defines, folder_flags = [], [], []
     remaining = iter(_without_options_files(all_flags))
     for flag in remaining:
-        if flag[:2] in values:
-            values[flag[:2]].append(flag[2:] or next(remaining, ""))
+        if flag.startswith("-D"):
+            defines.append(flag[2:] or next(remaining, ""))
+        elif folder := re.fullmatch(r"(-I|-isystem|-idirafter)=?(.*)", flag, re.DOTALL):
+            folder_flags += [folder[1], folder[2] or next(remaining, "")]
+        elif flag.startswith("-X") and "=" not in flag:
+            flags += [flag, next(remaining, "")]
         else:
             flags.append(flag)
-            if flag.startswith("-X") and "=" not in flag:
-                flags.append(next(remaining, ""))
-    return flags, values["-D"], values["-I"]
+    return flags, defines, folder_flags
 
 
 def _without_options_files(flags: Sequence[str]) -> Sequence[str]:

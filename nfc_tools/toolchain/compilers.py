@@ -54,6 +54,10 @@ class Nvcc(Struct, frozen=True):
     # Where ptxas and the toolkit's other programs are.
     bin_dir: str
 
+    @property
+    def major(self) -> str:
+        return self.version.partition(".")[0]
+
 
 def find_host_compiler(project: Project) -> HostCompiler:
     if project.settings.host_compiler:
@@ -98,7 +102,7 @@ def find_nvcc(project: Project) -> Nvcc:
     return Nvcc(
         command,
         version,
-        digest(version, host.identity, bin_dir, *map(_sample, programs)),
+        digest(version, host.identity, *map(_sample, programs)),
         host,
         tuple(os.path.normpath(each.removeprefix("-I")) for each in includes if "/" in each),
         # NVIDIA's wheels keep libraries in lib, though their nvcc looks in lib64.
@@ -134,12 +138,6 @@ def shell_safe(text: str, what: str) -> str:
     return text
 
 
-def wheel_folders(pattern: str) -> list[Path]:
-    """What NVIDIA's wheels installed beside nfc, under `nvidia/`, the newest first."""
-    found = (path for site in sys.path if site for path in Path(site).glob(f"nvidia/{pattern}"))
-    return sorted(found, reverse=True)
-
-
 def _nvcc_path(project: Project) -> str:
     if project.settings.nvcc:
         return _from_setting(project, "nvcc")
@@ -147,8 +145,12 @@ def _nvcc_path(project: Project) -> str:
     for name in (f"{home}/bin/nvcc" if home else "nvcc", "nvcc"):
         if path := shutil.which(name):
             return os.path.abspath(path)
-    if wheels := wheel_folders("cu*/bin/nvcc"):
-        return str(wheels[0])
+    # Only beside nfc itself: a folder in the repository must not get to supply a program.
+    for site in sys.path:
+        if site.endswith("-packages") and (
+            wheels := sorted(Path(site).glob("nvidia/cu*/bin/nvcc"))
+        ):
+            return str(wheels[-1])
     raise MissingTool(f"nvcc was not found in CUDA_HOME or on PATH; {INSTALL_NVCC}")
 
 

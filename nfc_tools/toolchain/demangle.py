@@ -2,7 +2,11 @@
 
 import ctypes
 import re
+from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
+
+from nfc_tools.project.text import Lines
 
 _SYMBOL = re.compile(r"\b_Z\w+")
 
@@ -39,6 +43,16 @@ def kernel_name(symbol: str) -> str:
         if depth == 0:
             return name[:index]
     return name
+
+
+def definition_place(symbol: str, files: Sequence[Path]) -> tuple[str, int, int]:
+    """Where one of `files` names a kernel, or else the start of the first. ptxas gives no lines."""
+    name = re.escape(kernel_name(symbol).partition("<")[0].rpartition("::")[2].encode())
+    for file in files:
+        content = file.read_bytes()
+        if found := re.search(rb"\b(?:__global__|void)\b[^;{}]{0,200}?\b(%b)\s*\(" % name, content):
+            return str(file), *Lines(content).position(found.start(1))
+    return str(files[0]), 1, 1
 
 
 @cache

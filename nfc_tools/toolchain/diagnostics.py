@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from nfc_tools.project.text import Lines, Unreadable, decode, read_source
 from nfc_tools.report.finding import Finding, Note, Severity
-from nfc_tools.toolchain.demangle import demangle_all, kernel_name
+from nfc_tools.toolchain.demangle import definition_place, demangle_all
 
 # nvcc's front end: a.cu(6): warning #177-D: variable "u" was declared but never referenced
 FRONT_END = re.compile(
@@ -86,10 +86,7 @@ class Diagnostics:
         """ptxas knows no source lines, so this points at the function that it names, if any."""
         line, column = 1, 1
         if symbol := re.search(r"(?:function|entry) '(\w+)", found["message"]):
-            name = kernel_name(symbol[1]).partition("<")[0].rpartition("::")[2]
-            content = self._content(self._source)
-            if defined := re.search(rb"\b%b\s*\(" % re.escape(name.encode()), content):
-                line, column = Lines(content).position(defined.start())
+            _, line, column = definition_place(symbol[1], [Path(self._source)])
         severity = _severity(found["kind"])
         message = f"ptxas: {demangle_all(found['message'])}"
         ptx = self._line(self._absolute(found["path"]), int(found["line"])) if found["line"] else ""

@@ -37,3 +37,9 @@ class Override(BuildOptions, frozen=True, kw_only=True):
     """Further options for the files that match `paths`."""
 
     paths: tuple[str, ...]
+
+
+class Configuration(BuildOptions, frozen=True, kw_only=True):
+    """One of several ways to build the files that match `paths`, or all files."""
+
+    paths: tuple[str, ...] = ()
