@@ -12,6 +12,7 @@ from nfc_tools.report.result import Remark, StageResult, in_order
 from nfc_tools.report.wording import short_path
 
 Stage = Callable[[Project], StageResult]
+_Item = Finding | tuple[str, Remark]
 
 
 def run_stage(stage: Stage, project: Project, *, configured: bool = True) -> StageResult:
@@ -41,11 +42,12 @@ def _merged(results: dict[str, StageResult]) -> StageResult:
     merged.skip_reason = "; ".join(
         dict.fromkeys(result.skip_reason for result in results.values() if result.skip_reason)
     )
-    holders: dict[Finding | tuple[str, Remark], dict[str, None]] = {}
+    holders: dict[_Item, dict[str, None]] = {}
     for name, result in results.items():
-        remarks = [("problem", each) for each in result.problems]
-        remarks += [("skipped", each) for each in result.skipped]
-        for item in (*result.findings, *remarks):
+        items: list[_Item] = [*result.findings]
+        items += [("problem", each) for each in result.problems]
+        items += [("skipped", each) for each in result.skipped]
+        for item in items:
             holders.setdefault(item, {})[name] = None
         merged.tables += [
             replace(table, title=f"{short_path(table.title)} ({name})") for table in result.tables

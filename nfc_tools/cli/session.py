@@ -13,7 +13,7 @@ from nfc_tools.project.git import top_level
 from nfc_tools.project.project import Project
 from nfc_tools.project.sections.build import BuildOptions
 from nfc_tools.project.selection import Selection, located
-from nfc_tools.report import text
+from nfc_tools.report import markdown, text
 from nfc_tools.report.result import Report
 
 
@@ -69,6 +69,9 @@ def finish(report: Report, output_format: Format, output_file: Path | None) -> N
         output_file.parent.mkdir(parents=True, exist_ok=True)
         with output_file.open("w", encoding="utf-8") as file:
             typer.echo(rendered, file, nl=False, color=False)
+    if output_format is Format.github and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
+        with open(summary, "a", encoding="utf-8") as file:
+            file.write(markdown.render(report))
     raise typer.Exit(report.exit_status)
 
 

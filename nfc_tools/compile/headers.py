@@ -55,6 +55,12 @@ def needs_toolkit(finding: Finding) -> bool:
     return bool(_TOOLKIT.match(missing_header(finding) or ""))
 
 
+def distribution_of(header: str) -> str | None:
+    return next(
+        (name for starts, name in _DISTRIBUTIONS.items() if header.startswith(starts)), None
+    )
+
+
 def foreign_sdk(project: Project, source: SourceFile, build: Build) -> str | None:
     """The SDK for want of which a build failed, if the source is written for another vendor."""
     missing = [header for header in map(missing_header, build.findings) if header]
@@ -97,7 +103,6 @@ def _remedy(project: Project, header: str) -> str:
     for path in map(str, project.all_files):
         if path.endswith(f"/{header}"):
             return f"it is in `{short_path(path.removesuffix(header))}`; give that folder {how}"
-    for starts, distribution in _DISTRIBUTIONS.items():
-        if header.startswith(starts):
-            return f"`pip install {distribution}` supplies it; nfc finds it once installed"
+    if distribution := distribution_of(header):
+        return f"it comes with {distribution}; `nfc doctor` shows the command that installs that"
     return f"give the folder that holds it {how}"

@@ -61,6 +61,7 @@ def _table(path: str, kernels: list[Resources]) -> Table:
     for kernel in kernels:
         # Overloads differ only in their parameters.
         name = kernel.name if len(signatures[kernel.name]) == 1 else kernel.signature
+        name = name.removeprefix("void ")
         if len(name) > _LONGEST_NAME:
             name = f"{name[: _LONGEST_NAME // 2]}...{name[-_LONGEST_NAME // 2 :]}"
         sizes = (kernel.shared_memory, kernel.stack, kernel.spill_stores, kernel.spill_loads)

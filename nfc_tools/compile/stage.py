@@ -3,8 +3,6 @@
 import math
 import time
 
-from msgspec.structs import replace
-
 from nfc_tools.compile.budgets import over_budget
 from nfc_tools.compile.headers import with_missing_headers_once
 from nfc_tools.compile.jobs import built, chosen_sources
@@ -13,7 +11,7 @@ from nfc_tools.project.baseline import Baseline
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
 from nfc_tools.project.selection import Selection
-from nfc_tools.report.finding import Finding, Note
+from nfc_tools.report.finding import Finding
 from nfc_tools.report.result import Remark, StageResult
 from nfc_tools.report.wording import count
 from nfc_tools.toolchain.builder import Build, Builder
@@ -45,7 +43,7 @@ def run(
             result.skipped.append(
                 Remark(str(source.path), "not compiled: a failure in the baseline")
             )
-        result.findings += [_traced(finding, str(source.path)) for finding in findings]
+        result.findings += findings
         kernels += parse_resources(str(source.path), build)
     result.findings = with_missing_headers_once(project, result.findings)
 
@@ -109,10 +107,3 @@ def _summary(builder: Builder, builds: dict[SourceFile, Build], kernels: list[Re
     if failed := sum(not build.succeeded for build in builds.values()):
         parts.append(f"{failed:,} failed")
     return ", ".join(parts)
-
-
-def _traced(finding: Finding, source: str) -> Finding:
-    """An error in a header is often the fault of the source, so it names that too."""
-    if source in (finding.path, *(note.path for note in finding.notes)):
-        return finding
-    return replace(finding, notes=(*finding.notes, Note(source, 1, 1, "while compiling this file")))

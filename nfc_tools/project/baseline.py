@@ -67,7 +67,7 @@ class Baseline:
         return Counter(self._entry(stage, finding, owner) for finding in in_order(findings))
 
     def replace(self, stage: str, checked: Iterable[Path], found: Counter[Entry]) -> None:
-        """Make `found` a stage's entries for the `checked` files, and drop those of deleted files."""
+        """Put `found` in place of a stage's entries for `checked` files and deleted ones."""
         paths = {os.path.relpath(path, self._root) for path in checked}
         for entry in list(self.entries):
             if entry.stage == stage and (

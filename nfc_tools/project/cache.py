@@ -101,7 +101,10 @@ class Cache:
             return
         entry = self._entries / key[:2] / key
         with suppress(OSError):
-            entry.parent.mkdir(parents=True, exist_ok=True)
+            if not entry.parent.is_dir():
+                entry.parent.mkdir(parents=True, exist_ok=True)
+                # Some CI systems can only keep a cache that lies inside the checkout.
+                (self._entries / ".gitignore").write_text("*\n")
             write_atomically(entry, _checksum(key, content) + content)
 
     def prune(self) -> None:

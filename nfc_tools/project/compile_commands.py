@@ -41,7 +41,7 @@ _WITH_VALUE = {
 }
 # Only flags that bear on what compiles are taken: none that writes a file or names a program.
 _HOST_FLAG = re.compile(
-    r"-(O\w*|w|pthread|pedantic(-errors)?|W(?![alp],)[\w=+-]*|m[\w=.+-]+"
+    r"-(O\w*|w|pthread|pedantic(-errors)?|W(?![alp]$)[\w=+-]*|m[\w=.+-]+"
     r"|f(?!plugin|pass-plugin|diagnostics|color|profile|dump|opt-info|mod|deps)[\w=+-]+)"
 )
 _NVCC_FLAG = re.compile(

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nfc_tools.errors import MissingTool, NfcError
+from nfc_tools.errors import NfcError
 from nfc_tools.project.cache import code_digest, digest
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.portable import portable, restored
@@ -85,7 +85,7 @@ class Builder:
     def _nvcc_if_any(self) -> Nvcc | None:
         try:
             return self.nvcc
-        except MissingTool:
+        except NfcError:
             return None
 
     @property
@@ -188,8 +188,7 @@ class Builder:
                 command = commands.host_command(self.host, job, self.toolkit_include_dirs, scratch)
             status, output = self._call(command, scratch, deadline)
             log, folders = split_search_list(output)
-            findings = Diagnostics(job.source.path, root).parse(log)
-            findings = [_out_of(scratch, finding, job.source) for finding in findings]
+            findings = Diagnostics(job.source.path, root, scratch).parse(log)
             if status != 0 and all(finding.severity != "error" for finding in findings):
                 raise _failure(status, log)
             headers = [os.path.join(root, path) for path in files_read(scratch)]
@@ -248,14 +247,6 @@ def _is_repeatable(build: Build, job: Job) -> bool:
     return job.source.language != "cuda" or any(
         found and found["kind"] == "error" for found in map(FRONT_END.match, build.log.split("\n"))
     )
-
-
-def _out_of(scratch: Path, finding: Finding, source: SourceFile) -> Finding:
-    """The finding with no place in generated files, which will be gone when it is read."""
-    notes = tuple(note for note in finding.notes if not note.path.startswith(str(scratch)))
-    if finding.path.startswith(str(scratch)):
-        finding = replace(finding, path=str(source.path), line=1, column=1)
-    return replace(finding, notes=notes)
 
 
 def _failure(status: int, log: str) -> NfcError:

@@ -29,13 +29,15 @@ _BACK_END = re.compile(
 _INSTANTIATION = re.compile(r'(instantiation of .*) at line (\d+)(?: of "?(.*?)"?)?$')
 _INCLUDED_FROM = re.compile(r"(?:In file included| +) from (.*?):(\d+)(?::\d+)?[,:]$")
 _MISSING_HEADER = re.compile(r"(.*): No such file or directory|'(.*)' file not found")
+_INCLUDED = "included from here"
 _MOST_NOTES = 4
 
 
 class Diagnostics:
-    """Reads the log of one compile of `source`, which ran in `folder`."""
+    """Reads the log of one compile of `source`, which ran in `folder` and wrote to `scratch`."""
 
-    def __init__(self, source: Path, folder: Path) -> None:
+    def __init__(self, source: Path, folder: Path, scratch: Path) -> None:
+        self._scratch = str(scratch)
         self._source = str(source)
         self._folder = folder
         self._contents: dict[str, bytes] = {}
@@ -52,7 +54,7 @@ class Diagnostics:
                     findings.append(self._back_end(found))
             elif _INCLUDED_FROM.match(head):
                 steps = filter(None, map(_INCLUDED_FROM.match, (head, *body)))
-                context += [self._note(step[1], step[2], "included from here") for step in steps]
+                context += [self._note(step[1], step[2], _INCLUDED) for step in steps]
             elif found := _HOST.match(head):
                 note = self._note(found["path"], found["line"], found["message"], found["column"])
                 if found["kind"] is None:
@@ -63,7 +65,28 @@ class Diagnostics:
                 elif findings:
                     findings[-1] = replace(findings[-1], notes=(*findings[-1].notes, note))
                     context = []
-        return [_trimmed(finding) for finding in dict.fromkeys(findings)]
+        return list(dict.fromkeys(map(self._traced, findings)))
+
+    def _traced(self, finding: Finding) -> Finding:
+        """Points at the project's own code, and names the source that was being compiled."""
+        notes = [note for note in finding.notes if not note.path.startswith(self._scratch)]
+        if finding.path.startswith(self._scratch):
+            finding = replace(finding, path=self._source, line=1, column=1)
+        if self._source not in (finding.path, *(note.path for note in notes)):
+            notes.append(Note(self._source, 1, 1, "while compiling this file"))
+        own = [note for note in notes if self._is_own(note.path)]
+        if not self._is_own(finding.path):
+            # A use of the library says more than the line that includes it.
+            use = next((note for note in own if note.message != _INCLUDED), own[0])
+            own.remove(use)
+            notes = [Note(*finding.place, "the compiler reports it here"), *own]
+            finding = replace(finding, path=use.path, line=use.line, column=use.column)
+        # Of a long chain, the ends say most.
+        return replace(finding, notes=(*notes[:-1][: _MOST_NOTES - 1], *notes[-1:]))
+
+    def _is_own(self, path: str) -> bool:
+        is_inside = path.startswith(f"{self._folder}/") and "-packages/" not in path
+        return is_inside or path == self._source
 
     def _front_end(self, found: re.Match[str], body: list[str]) -> Finding:
         path, line = self._absolute(found["path"]), max(int(found["line"]), 1)
@@ -138,13 +161,6 @@ def _host_finding(kind: str, at: Note, context: list[Note]) -> Finding:
     flagged = re.fullmatch(r"(.*) \[-(?:Werror,-)?(W[\w=+#-]+)\]", at.message)
     message, rule = flagged.groups() if flagged else (at.message, f"compile-{severity}")
     return Finding(at.path, at.line, at.column, rule, severity, message, notes=tuple(context))
-
-
-def _trimmed(finding: Finding) -> Finding:
-    """Keeps both ends of a long chain of notes: the last is usually the user's own line."""
-    if len(finding.notes) <= _MOST_NOTES:
-        return finding
-    return replace(finding, notes=(*finding.notes[: _MOST_NOTES - 1], finding.notes[-1]))
 
 
 def _column_in(source_line: str, shown_line: str, caret: int) -> int:
