@@ -28,6 +28,7 @@ _BACK_END = re.compile(
 )
 _INSTANTIATION = re.compile(r'(instantiation of .*) at line (\d+)(?: of "?(.*?)"?)?$')
 _INCLUDED_FROM = re.compile(r"(?:In file included| +) from (.*?):(\d+)(?::\d+)?[,:]$")
+_NEW_SCOPE = re.compile(r"\D: (In .*|At global scope|At top level):$")
 _MISSING_HEADER = re.compile(r"(.*): No such file or directory|'(.*)' file not found")
 _INCLUDED = "included from here"
 _MOST_NOTES = 4
@@ -45,7 +46,9 @@ class Diagnostics:
     def parse(self, log: str) -> list[Finding]:
         findings: list[Finding] = []
         # gcc says how it came to a place before it says what is wrong there.
-        context: list[Note] = []
+        # It gives a template's instantiation once, however many errors that has.
+        inclusion: list[Note] = []
+        instantiation: list[Note] = []
         for head, body in _paragraphs(log):
             if found := FRONT_END.match(head):
                 findings.append(self._front_end(found, body))
@@ -54,17 +57,19 @@ class Diagnostics:
                     findings.append(self._back_end(found))
             elif _INCLUDED_FROM.match(head):
                 steps = filter(None, map(_INCLUDED_FROM.match, (head, *body)))
-                context += [self._note(step[1], step[2], _INCLUDED) for step in steps]
+                inclusion = [self._note(step[1], step[2], _INCLUDED) for step in steps]
+            elif _NEW_SCOPE.search(head):
+                instantiation = []
             elif found := _HOST.match(head):
                 note = self._note(found["path"], found["line"], found["message"], found["column"])
                 if found["kind"] is None:
-                    context.append(note)
+                    instantiation.append(note)
                 elif found["kind"] != "note":
-                    findings.append(_host_finding(found["kind"], note, context))
-                    context = []
+                    findings.append(_host_finding(found["kind"], note, instantiation or inclusion))
+                    inclusion = []
                 elif findings:
                     findings[-1] = replace(findings[-1], notes=(*findings[-1].notes, note))
-                    context = []
+                    inclusion = []
         return list(dict.fromkeys(map(self._traced, findings)))
 
     def _traced(self, finding: Finding) -> Finding:
