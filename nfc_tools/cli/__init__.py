@@ -14,7 +14,10 @@ from nfc_tools.errors import NfcError
 
 # Each is a module here, whose `command` is a function or, for a group, a Typer.
 COMMANDS = (
+    "format",
     "compile",
+    "init",
+    "doctor",
 )
 
 
@@ -27,7 +30,7 @@ def main() -> None:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
-        _application(names)(prog_name="nfc")
+        _application(names)([*map(_as_path, sys.argv[1:])], prog_name="nfc")
     except SystemExit as ending:
         # Typer turns Ctrl-C into this status, in silence.
         if ending.code == 128 + signal.SIGINT:
@@ -43,6 +46,12 @@ def main() -> None:
         # Python's own status for a crash is 1, which here would mean findings.
         traceback.print_exc()
         _fail("nfc itself failed, as shown above; please report it")
+
+
+def _as_path(argument: str) -> str:
+    """Hooks pass file names bare, and one that starts with a dash must not pass for an option."""
+    is_file = argument.startswith("-") and "." in argument and os.path.isfile(argument)
+    return f"./{argument}" if is_file else argument
 
 
 def _application(names: Iterable[str]) -> typer.Typer:

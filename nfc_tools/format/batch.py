@@ -1,0 +1,126 @@
+"""Formatting many files: each one's style, the cache, and the workers."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from nfc_tools.errors import NfcError
+from nfc_tools.format.clang_style import ClangStyle, ClangStyles
+from nfc_tools.format.jobs import Job, do
+from nfc_tools.format.outcome import LineRanges, Outcome
+from nfc_tools.format.python_style import PythonStyles
+from nfc_tools.project.cache import code_digest, digest
+from nfc_tools.project.files import SourceFile
+from nfc_tools.project.project import Project
+from nfc_tools.report.result import Remark
+from nfc_tools.source.macros_project import work_tree_macros
+from nfc_tools.toolchain import parallel
+
+# Below this, starting processes costs more than threads lose to the interpreter's lock.
+_BYTES_WORTH_PROCESSES = 200_000
+
+
+class Batch:
+    """Works out what formatting does to these files, and writes nothing."""
+
+    def __init__(self, project: Project, contents: Mapping[SourceFile, bytes]) -> None:
+        self._project = project
+        self._contents = contents
+        self.clang_styles, self._python_styles = ClangStyles(project), PythonStyles()
+        cpp = {file.path: text for file, text in contents.items() if file.language != "python"}
+        self._macros = work_tree_macros(project, cpp)
+        self._ignored = self.clang_styles.ignored(list(cpp))
+        self.skipped: list[Remark] = []
+        self.problems: list[Remark] = []
+
+    def run(self, ranges: Mapping[Path, LineRanges], wants_content: bool) -> dict[Path, Outcome]:
+        """The outcome of each file that is not in `skipped`, or behind one of `problems`."""
+        outcomes: dict[Path, Outcome] = {}
+        keys: dict[Path, str] = {}
+        to_do: list[Job] = []
+        for file in self._contents:
+            try:
+                job = self._job(file, ranges.get(file.path), wants_content)
+                if job is None:
+                    continue
+                keys[file.path] = self._key(job)
+            except NfcError as error:
+                if Remark("", str(error)) not in self.problems:
+                    self.problems.append(Remark("", str(error)))
+                continue
+            cached = self._cached(job, keys[file.path])
+            if cached is None or (cached.changes and wants_content):
+                to_do.append(job)
+            else:
+                outcomes[file.path] = cached
+        # The longest first, so that no worker is left with one at the end.
+        to_do.sort(key=lambda job: -len(job.content))
+        for job, outcome in zip(to_do, self._do_all(to_do), strict=True):
+            if isinstance(outcome, Remark):
+                self.problems += [outcome] if outcome not in self.problems else []
+                continue
+            outcomes[job.path] = outcome
+            self._remember(job, keys[job.path], outcome)
+        return outcomes
+
+    def _job(self, file: SourceFile, ranges: LineRanges | None, wants_content: bool) -> Job | None:
+        content = self._contents[file]
+        if file.path in self._ignored:
+            self.skipped.append(Remark(str(file.path), "listed in .clang-format-ignore"))
+        elif file.language != "python":
+            style = self.clang_styles.of(file, content)
+            return Job(file.path, content, style, ranges, self._macros, wants_content)
+        elif self._python_styles.is_excluded(file.path):
+            self.skipped.append(Remark(str(file.path), "excluded by the settings of black"))
+        else:
+            python_style = self._python_styles.of(file.path)
+            return Job(file.path, content, python_style, ranges, None, wants_content)
+        return None
+
+    def _do_all(self, jobs: list[Job]) -> list[Outcome | Remark]:
+        python_jobs = sum(job.macros is None for job in jobs)
+        if python_jobs:
+            # Once here, and not once in each worker.
+            import nfc_tools.format.python
+        is_large = sum(len(job.content) for job in jobs) > _BYTES_WORTH_PROCESSES
+        run = parallel.in_processes if is_large or python_jobs > 1 else parallel.in_threads
+        if run is parallel.in_processes and len(jobs) > python_jobs:
+            import nfc_tools.format.cpp  # noqa: F401
+
+            self._macros.encoded()
+        return run(_do_or_explain, jobs, jobs=self._project.jobs, label="format")
+
+    def _key(self, job: Job) -> str:
+        if isinstance(job.style, ClangStyle):
+            style = self.clang_styles.fingerprint(job.style)
+        else:
+            style = self._python_styles.fingerprint(job.style)
+        return digest("format", code_digest("format", "source"), style, job.ranges, job.content)
+
+    def _cached(self, job: Job, key: str) -> Outcome | None:
+        entry = self._project.cache.get(key, tuple[Outcome, str])
+        if entry is None or (entry[0].used_macros and entry[1] != self._macros_state(job)):
+            return None
+        return entry[0]
+
+    def _remember(self, job: Job, key: str, outcome: Outcome) -> None:
+        # A time-out or a crash may not happen again.
+        if self._project.cache.enabled and not outcome.refusal.startswith("clang-format"):
+            state = self._macros_state(job) if outcome.used_macros else ""
+            self._project.cache.put(key, (replace(outcome, content=None), state))
+
+    def _macros_state(self, job: Job) -> str:
+        return digest(self._macros_digest, str(job.path))
+
+    @cached_property
+    def _macros_digest(self) -> str:
+        return digest(self._macros.encoded())
+
+
+def _do_or_explain(job: Job) -> Outcome | Remark:
+    try:
+        return do(job)
+    except NfcError as error:
+        return Remark("", str(error))

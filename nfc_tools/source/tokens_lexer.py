@@ -1,0 +1,100 @@
+"""libclang's raw lexer, read in bulk.
+
+The Python bindings make several foreign calls a token, which costs more than formatting the file.
+The token array already holds each kind, place and length, so this module reads it directly.
+"""
+
+import ctypes
+import sys
+from ctypes import POINTER, byref, c_char_p, c_int, c_uint, c_ulong, c_void_p
+from functools import cache
+from importlib.util import find_spec
+from itertools import compress
+from pathlib import Path
+
+from nfc_tools.errors import NfcError
+
+_NAME = b"/nfc/tokens.cu"
+# CUDA mode is what makes `<<<` and `>>>` single tokens.
+_FLAGS = b"-xcuda --cuda-host-only -std=gnu++20 -w".split()
+# These spare the driver a search for toolkits and the set-up of things that a lexer never uses.
+_FLAGS += b"-nocudainc -nocudalib -nostdinc -undef -fno-builtin".split()
+_FLAGS += b"--target=x86_64-unknown-none --cuda-path=/nfc".split()
+# libclang lexes only what it has parsed. Behind this opening, the parser sees one raw string and
+# is done at once, without obeying any directive in the text.
+_OPENING = b'R"nfc.7c1e.tokens(\n'
+_COMMENT = 4
+_IS_CODE = bytes(kind != _COMMENT for kind in range(256))
+# A CXToken is four unsigned integers (kind, location, length, unused) and a pointer.
+_TOKEN_FIELDS = 4 + ctypes.sizeof(c_void_p) // ctypes.sizeof(c_uint)
+
+
+class _UnsavedFile(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("content", c_char_p), ("length", c_ulong))
+
+
+class _Location(ctypes.Structure):
+    _fields_ = (("owners", c_void_p * 2), ("position", c_uint))
+
+
+class _Range(ctypes.Structure):
+    _fields_ = (("owners", c_void_p * 2), ("start", c_uint), ("end", c_uint))
+
+
+def token_extents(text: bytes) -> tuple[list[int], list[int]]:
+    """The offsets at which the tokens of `text` start, and their lengths. Comments are left out."""
+    clang, index = _library()
+    content = _OPENING + text
+    flags = (c_char_p * len(_FLAGS))(*_FLAGS)
+    unsaved = _UnsavedFile(_NAME, content, len(content))
+    unit = clang.clang_parseTranslationUnit(index, _NAME, flags, len(flags), byref(unsaved), 1, 0)
+    if not unit:
+        raise NfcError("libclang could not start its lexer; reinstall nfc-tools")
+    tokens, count = c_void_p(), c_uint()
+    try:
+        file = clang.clang_getFile(unit, _NAME)
+        first = clang.clang_getLocationForOffset(unit, file, len(_OPENING))
+        last = clang.clang_getLocationForOffset(unit, file, len(content))
+        clang.clang_tokenize(unit, clang.clang_getRange(first, last), byref(tokens), byref(count))
+        size = count.value * _TOKEN_FIELDS * ctypes.sizeof(c_uint)
+        fields = memoryview(ctypes.string_at(tokens, size)).cast("I")
+    finally:
+        clang.clang_disposeTokens(unit, tokens, count)
+        clang.clang_disposeTranslationUnit(unit)
+    is_code = bytes(fields[0::_TOKEN_FIELDS].tolist()).translate(_IS_CODE)
+    origin = first.position
+    positions, lengths = (compress(fields[at::_TOKEN_FIELDS].tolist(), is_code) for at in (1, 2))
+    return [position - origin for position in positions], list(lengths)
+
+
+@cache
+def _library() -> tuple[ctypes.CDLL, int]:
+    package = find_spec("clang")
+    if package is None or not package.submodule_search_locations:
+        raise NfcError("the libclang package is missing; reinstall nfc-tools")
+    name = "libclang.dylib" if sys.platform == "darwin" else "libclang.so"
+    clang = ctypes.CDLL(str(Path(package.submodule_search_locations[0], "native", name)))
+    pointer = c_void_p
+    signatures = {
+        "createIndex": (pointer, c_int, c_int),
+        "parseTranslationUnit": (
+            pointer,
+            pointer,
+            c_char_p,
+            pointer,
+            c_int,
+            pointer,
+            c_uint,
+            c_uint,
+        ),
+        "getFile": (pointer, pointer, c_char_p),
+        "getLocationForOffset": (_Location, pointer, pointer, c_uint),
+        "getRange": (_Range, _Location, _Location),
+        "tokenize": (None, pointer, _Range, POINTER(pointer), POINTER(c_uint)),
+        "disposeTokens": (None, pointer, pointer, c_uint),
+        "disposeTranslationUnit": (None, pointer),
+    }
+    for short_name, (result, *arguments) in signatures.items():
+        function = getattr(clang, f"clang_{short_name}")
+        function.restype, function.argtypes = result, arguments
+    return clang, clang.clang_createIndex(0, 0)
