@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from nfc_tools.compile.headers import foreign_sdk, needs_toolkit
+from nfc_tools.compile.layout import LayoutReuse
 from nfc_tools.errors import MissingTool, NfcError
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
@@ -87,11 +88,12 @@ def _compile_all(
     """Jobs start in the order given. What is not done by `deadline` gives OutOfTime."""
     outcomes: dict[SourceFile, Outcome] = {}
     queue: list[Job] = []
+    layout = LayoutReuse(project, builder)
     for source in sources:
         flags = ("-c", "-Xptxas=-v") if source.language == "cuda" else ("-c",)
         try:
             job = builder.job(source, flags)
-            if build := builder.cached(job):
+            if build := builder.cached(job) or layout.reused(job):
                 outcomes[source] = build
             else:
                 queue.append(job)
@@ -101,6 +103,7 @@ def _compile_all(
     def attempt(job: Job) -> Outcome:
         try:
             build = builder.run(job, deadline=deadline)
+            layout.remember(job, build)
             if any(map(needs_toolkit, build.findings)):
                 # With no toolkit this raises, since the file is then not at fault.
                 _ = builder.nvcc

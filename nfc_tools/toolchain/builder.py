@@ -47,6 +47,8 @@ class Build(Struct, frozen=True):
     # Names this result by all that went into it, so it can key what is derived from it. It is
     # empty where that could not be told, and then nothing derived may be cached.
     key: str = ""
+    # What to look at to tell whether the result still holds. Set along with `key`.
+    inputs: Dependencies | None = None
     from_cache: bool = False
 
 
@@ -140,7 +142,11 @@ class Builder:
             return None
         entry = self._project.cache.get(self._result_key(key, dependencies), _Entry)
         build = restored(entry.build, Build, self._project.root) if entry else None
-        return replace(build, files=entry.files, from_cache=True) if entry and build else None
+        return (
+            replace(build, files=entry.files, inputs=dependencies, from_cache=True)
+            if entry and build
+            else None
+        )
 
     def run(self, job: Job, *, deadline: float = math.inf) -> Build:
         """Raises OutOfTime if it is not done when `time.monotonic()` reaches `deadline`."""
@@ -151,7 +157,8 @@ class Builder:
             with self._memory.claim(None):
                 return self._run(job, deadline)
 
-    def _key(self, job: Job) -> str:
+    def recipe(self, job: Job) -> str:
+        """Stands for all that goes into a job, except the content of files."""
         with self._finding_tools:
             if job.source.language == "cuda":
                 tools = (self.nvcc.identity, *self.nvcc.command[1:])
@@ -159,16 +166,21 @@ class Builder:
                 tools = (self.host.identity,)
             toolkit = self.toolkit_include_dirs
         variables = compilers.influential_variables()
-        content = self._snapshot.digest(str(job.source.path))
         # What a compiler makes has paths built in, so it is good for one checkout only.
         place = str(self._project.root) if job.keep else ""
         settled = portable((tools, toolkit, variables, job), self._project.root)
-        return digest(code_digest("toolchain"), settled, content, place)
+        return digest(code_digest("toolchain"), settled, place)
+
+    def state(self, inputs: Dependencies) -> dict[str, str]:
+        """The digest of each file that was read, and of each that exists and might have been."""
+        return {path: self._snapshot.digest(path) for path in self._snapshot.present(inputs)}
+
+    def _key(self, job: Job) -> str:
+        return digest(self.recipe(job), self._snapshot.digest(str(job.source.path)))
 
     def _result_key(self, key: str, dependencies: Dependencies) -> str:
-        present = self._snapshot.present(dependencies)
-        paths = portable((dependencies.read, present), self._project.root)
-        return digest(key, paths, list(map(self._snapshot.digest, present)))
+        state = list(self.state(dependencies).items())
+        return digest(key, portable((dependencies.read, state), self._project.root))
 
     def _expected_memory(self, source: SourceFile) -> int:
         reach = self._project.includes.reach(source.path)
@@ -231,7 +243,7 @@ class Builder:
         entry = _Entry(portable(replace(build, files={}), root), build.files)
         self._project.cache.put(result_key, entry)
         self._project.cache.put_bytes(key, portable(dependencies, root))
-        return build
+        return replace(build, inputs=dependencies)
 
 
 def _is_repeatable(build: Build, job: Job) -> bool:
