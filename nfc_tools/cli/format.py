@@ -1,6 +1,7 @@
 """`nfc format`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -32,6 +33,13 @@ def command(
         bool, Option("--diff", help="As --check, and print the changes as a patch.")
     ] = False,
     since: options.Since = None,
+    reorder: Annotated[
+        bool,
+        Option(
+            "--reorder",
+            help="Also sort includes and move code as the style asks, where compiling proves it.",
+        ),
+    ] = False,
     stdin_filename: Annotated[
         Path | None,
         Option(
@@ -42,6 +50,10 @@ def command(
             help="Format standard input to standard output, as if it were this file.",
         ),
     ] = None,
+    include_dirs: options.IncludeDirs = None,
+    defines: options.Defines = None,
+    std: options.Std = None,
+    arch: options.Arch = None,
     shard: options.Shard = None,
     jobs: options.Jobs = None,
     no_cache: options.NoCache = False,
@@ -58,18 +70,33 @@ def command(
       nfc format - --stdin-filename a.cu    for editors; `-` alone is CUDA
     """
     if stdin_filename is not None or Path("-") in (paths or ()):
-        if paths not in (None, [], [Path("-")]) or since is not None:
-            raise NfcError("standard input cannot be combined with paths or --since")
+        if paths not in (None, [], [Path("-")]) or since is not None or reorder:
+            raise NfcError("standard input cannot be combined with paths, --since or --reorder")
         name = located(stdin_filename or Path("stdin.cu"))
         project = session.open_project([name.parent], no_cache=no_cache)
         _format_input(project, name, check=check, diff=diff, output=(output_format, output_file))
-    project = session.open_project(paths, no_cache=no_cache, jobs=jobs)
+    project = session.open_project(
+        paths,
+        no_cache=no_cache,
+        jobs=jobs,
+        include_dirs=include_dirs,
+        defines=defines,
+        std=std,
+        arch=arch,
+    )
     selection = select(project, paths or [], since, shard)
     patches: list[bytes] = []
 
     def run(project: Project) -> StageResult:
         show_diff = patches.append if diff else None
-        result = stage.run(project, selection, write=not (check or diff), show_diff=show_diff)
+        prover = None
+        if reorder:
+            from nfc_tools.verify.reorder import prove
+
+            prover = partial(prove, project)
+        result = stage.run(
+            project, selection, write=not (check or diff), show_diff=show_diff, reorder=prover
+        )
         if diff:
             result.data["diff"] = decode(b"".join(patches))
         return result

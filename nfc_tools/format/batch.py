@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from nfc_tools.errors import NfcError
 from nfc_tools.format.clang_style import ClangStyle, ClangStyles
 from nfc_tools.format.jobs import Job, do
-from nfc_tools.format.outcome import LineRanges, Outcome
+from nfc_tools.format.lines import first_change
+from nfc_tools.format.outcome import LineRanges, Outcome, Prover, Refused
 from nfc_tools.format.python_style import PythonStyles
 from nfc_tools.project.cache import code_digest, digest
 from nfc_tools.project.files import SourceFile
@@ -28,10 +29,10 @@ class Batch:
     def __init__(self, project: Project, contents: Mapping[SourceFile, bytes]) -> None:
         self._project = project
         self._contents = contents
-        self.clang_styles, self._python_styles = ClangStyles(project), PythonStyles()
+        self._clang_styles, self._python_styles = ClangStyles(project), PythonStyles()
         cpp = {file.path: text for file, text in contents.items() if file.language != "python"}
         self._macros = work_tree_macros(project, cpp)
-        self._ignored = self.clang_styles.ignored(list(cpp))
+        self._ignored = self._clang_styles.ignored(list(cpp))
         self.skipped: list[Remark] = []
         self.problems: list[Remark] = []
 
@@ -65,12 +66,51 @@ class Batch:
             self._remember(job, keys[job.path], outcome)
         return outcomes
 
+    def reorder(
+        self, outcomes: dict[Path, Outcome], ranges: Mapping[Path, LineRanges], prove: Prover
+    ) -> None:
+        """Put the reordered content in the outcome of each file for which it is proven."""
+        from nfc_tools.format.reorder import reordered
+
+        def candidate(file: SourceFile) -> bytes | None:
+            content = self._contents[file]
+            style = self._clang_styles.of(file, content)
+            try:
+                return reordered(
+                    file.path,
+                    content,
+                    style,
+                    ranges.get(file.path),
+                    self._macros.seen_by(file.path),
+                )
+            except Refused:
+                return None
+
+        files = [
+            file
+            for file in self._contents
+            if file.language != "python"
+            and file.path in outcomes
+            and not outcomes[file.path].refusal
+        ]
+        texts = parallel.in_threads(candidate, files, jobs=self._project.jobs, label="reorder")
+        moved = {file: text for file, text in zip(files, texts, strict=True) if text is not None}
+        verdicts = prove({file.path: text for file, text in moved.items()}) if moved else {}
+        for file, text in moved.items():
+            if (verdict := verdicts[file.path]).verdict == "same":
+                position = first_change(self._contents[file], text)
+                outcomes[file.path] = Outcome(position, content=text, is_reordered=True)
+            else:
+                outcomes[file.path] = replace(
+                    outcomes[file.path], remark=f"not reordered: {verdict.reason}"
+                )
+
     def _job(self, file: SourceFile, ranges: LineRanges | None, wants_content: bool) -> Job | None:
         content = self._contents[file]
         if file.path in self._ignored:
             self.skipped.append(Remark(str(file.path), "listed in .clang-format-ignore"))
         elif file.language != "python":
-            style = self.clang_styles.of(file, content)
+            style = self._clang_styles.of(file, content)
             return Job(file.path, content, style, ranges, self._macros, wants_content)
         elif self._python_styles.is_excluded(file.path):
             self.skipped.append(Remark(str(file.path), "excluded by the settings of black"))
@@ -94,7 +134,7 @@ class Batch:
 
     def _key(self, job: Job) -> str:
         if isinstance(job.style, ClangStyle):
-            style = self.clang_styles.fingerprint(job.style)
+            style = self._clang_styles.fingerprint(job.style)
         else:
             style = self._python_styles.fingerprint(job.style)
         return digest("format", code_digest("format", "source"), style, job.ranges, job.content)

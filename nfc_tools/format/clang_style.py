@@ -52,7 +52,8 @@ class ClangStyle(Struct, frozen=True):
     # Options of ours that the program is too old to know.
     unknown_options: frozenset[str]
 
-    def arguments(self, *, moves_code: bool = False, **options: str) -> list[str]:
+    def arguments(self, *, moves_code: Path | None = None, **options: str) -> list[str]:
+        """`moves_code` names the file for which to leave those options as the style has them."""
         base = {"BasedOnStyle": "InheritParentConfig"} if self.folder else SHIPPED
         # Line ends are put back afterwards, as the file had them.
         options = {**base, **({} if moves_code else CODE_STAYS), "LineEnding": "LF", **options}
@@ -63,6 +64,8 @@ class ClangStyle(Struct, frozen=True):
         )
         # A name that no file has, since clang-format would skip a file that it is told to ignore.
         name = os.path.join(self.folder or "/", f".nfc-input{self.suffix}")
+        # Sorting puts a source's own header first, so it needs the real name.
+        name = str(moves_code or name)
         return [self.program, f"--style={{{style}}}", f"--assume-filename={name}"]
 
 

@@ -49,7 +49,7 @@ class _Formatter:
         self._get_macros = macros
         # Each of these costs clang-format a parse of its own.
         unneeded = {} if b"namespace" in original else {"FixNamespaceComments": "false"}
-        self._command = style.arguments(moves_code=False, **unneeded)
+        self._command = style.arguments(moves_code=None, **unneeded)
         self.used_macros = False
         self.gave_up_at = 0
 

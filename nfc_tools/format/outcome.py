@@ -1,10 +1,16 @@
 """What formatting one file comes to."""
 
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
 from msgspec import Struct
 
 from nfc_tools.errors import NfcError
+from nfc_tools.report.verdicts import Verdict
 
 LineRanges = tuple[tuple[int, int], ...]
+# Gives a verdict on the new content of each file.
+Prover = Callable[[Mapping[Path, bytes]], Mapping[Path, Verdict]]
 
 
 class Refused(NfcError):
@@ -29,6 +35,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     used_macros: bool = False
     # The new content, if it was asked for and differs.
     content: bytes | None = None
+    is_reordered: bool = False
 
     @property
     def changes(self) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from nfc_tools.errors import NfcError
 from nfc_tools.format.batch import Batch
 from nfc_tools.format.lines import unified_diff
-from nfc_tools.format.outcome import LineRanges, Outcome
+from nfc_tools.format.outcome import LineRanges, Outcome, Prover
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.git import Changes, GitError
 from nfc_tools.project.project import Project
@@ -26,8 +26,12 @@ def run(
     *,
     write: bool = False,
     show_diff: Callable[[bytes], None] | None = None,
+    reorder: Prover | None = None,
 ) -> StageResult:
-    """Without `write`, each file that would change is a finding."""
+    """Without `write`, each file that would change is a finding.
+
+    With `reorder`, the style's code-moving options apply wherever that proves the result.
+    """
     result = StageResult("format")
     contents = {}
     files = selection.for_stage(project, project.settings.format)
@@ -40,7 +44,10 @@ def run(
         except Unreadable as error:
             result.problems.append(Remark(str(file.path), str(error)))
     batch = Batch(project, contents)
-    outcomes = batch.run(_changed_lines(changes, contents), write or show_diff is not None)
+    ranges = _changed_lines(changes, contents)
+    outcomes = batch.run(ranges, write or show_diff is not None)
+    if reorder:
+        batch.reorder(outcomes, ranges, reorder)
     result.problems += batch.problems
     # A whole ignored tree is one line, and a file that was asked for by name gets its own.
     result.skipped += _condensed(batch.skipped, {str(path) for path in selection.paths})
@@ -63,6 +70,8 @@ def run(
         changed.append({"path": str(file.path)})
     result.data["reformatted" if write else "unformatted"] = changed
     parts = [f"{len(changed):,} {'reformatted' if write else 'to reformat'}"] * bool(changed)
+    if moved := sum(outcome.is_reordered for outcome in outcomes.values()):
+        parts.append(f"{moved:,} with code moved and proven")
     result.summary = ", ".join(parts + ["changed lines only"] * (changes is not None))
     return result
 
@@ -94,6 +103,7 @@ def record(path: Path, outcome: Outcome, result: StageResult, *, is_finding: boo
         result.skipped.append(Remark(str(path), outcome.remark))
     if outcome.changes and is_finding:
         message, advice = "this file is not formatted", "run `nfc format`"
+        advice = "run `nfc format --reorder`" if outcome.is_reordered else advice
         result.findings.append(
             Finding(str(path), line, column, "unformatted", "error", message, advice)
         )

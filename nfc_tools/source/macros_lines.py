@@ -27,7 +27,11 @@ _REPORTING = re.compile(
     rb"|warn(?:ing)?|debug|trace|report|throw|raise|expect|enforce|verify|chk|errchk|safe"
     rb"|assertion|unreachable"
 )
-_BUILDS_TEXT = re.compile(rb"(?:to_?)?string|(?:sn?)printf|format|str|static_cast|int", re.I)
+_DERIVES_VALUE = re.compile(
+    rb"\w*(?:hash|seed|sum)|key|u?id|rand\w*|mix|uniq\w*|crc|fnv|tag|slot|index|make|pair|tuple"
+    rb"|register|record|insert|emplace|push|store|add|set"
+)
+_BUILDS_TEXT = re.compile(rb"(?:to_?)?string|sn?printf(?:_s)?|format|str|static_cast|int", re.I)
 _FILE_NAMES = frozenset((b"__FILE__", b"__FILE_NAME__", b"__func__", b"__FUNCTION__", b"file"))
 _ARITHMETIC = frozenset(b"+ - * / % ^ & | += ^= |=".split())
 _STATEMENT_ENDS = frozenset((b";", b"{", b"}"))
@@ -51,7 +55,11 @@ class LineUse(Struct, frozen=True):
 
 def is_reporting(name: bytes) -> bool:
     """Whether a function or macro is named as those that check, fail or log are."""
-    return any(_REPORTING.fullmatch(part.lower()) for part in _PART_OF_NAME.findall(name))
+    return _has_part(name, _REPORTING)
+
+
+def _has_part(name: bytes, pattern: re.Pattern[bytes]) -> bool:
+    return any(pattern.fullmatch(part.lower()) for part in _PART_OF_NAME.findall(name))
 
 
 class LineUses:
@@ -133,6 +141,9 @@ class LineUses:
         position = sum(each.stop <= span.start for each in arguments(words, opening))
         if (is_message := self._line_parameter((callee, position))) is not None:
             return is_message
+        if list(words[max(span.start - 2, 0) : span.start]) == [b"__FILE__", b","]:
+            # Together they are a place in the source, unless the callee makes a value of them.
+            return is_name(callee) and not _has_part(callee, _DERIVES_VALUE)
         # `log(x)` is also a logarithm, and what a check returns may be made of the line.
         is_discarded = word_at(words, opening - 2) in (b"", b")", b"else", b"::", *_STATEMENT_ENDS)
         is_discarded &= word_at(words, closing(words, opening) + 1) in (b"", b";", b"<<")

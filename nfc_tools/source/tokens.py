@@ -156,12 +156,12 @@ def closing(words: Words, opening: int) -> int:
     return len(words)
 
 
-def enclosing(words: Words, index: int) -> int | None:
-    """The index of the innermost open bracket around a token, looking no further than a `;`."""
+def enclosing(words: Words, index: int, *, across_statements: bool = False) -> int | None:
+    """The index of the innermost open bracket around a token, by default within a `;`."""
     depth = 0
     for before in range(index - 1, -1, -1):
         word = words[before]
-        if word == b";" and depth == 0:
+        if word == b";" and depth == 0 and not across_statements:
             break
         depth += (word in CLOSERS) - (word in OPENERS)
         if depth < 0:

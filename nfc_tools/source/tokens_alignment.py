@@ -51,12 +51,12 @@ class Alignment:
             here, there = here + equal, there + equal
             if (here, there) == (len(old), len(new)):
                 break
-            regrouping = _strings(old, here, new, there) or _punctuation(old, here, new, there)
-            if regrouping is None:
+            found = regrouping(old, here, new, there)
+            if found is None:
                 self.mismatch = here, there
                 break
-            self.regroupings.append(regrouping)
-            here, there = regrouping.old.stop, regrouping.new.stop
+            self.regroupings.append(found)
+            here, there = found.old.stop, found.new.stop
 
     def boundary(self, index: int) -> int | None:
         """Where the gap before an old token lies in the new text; None inside a regrouping."""
@@ -74,6 +74,11 @@ class Alignment:
         while (new_stop := self.boundary(stop)) is None:
             stop += 1
         return range(start, stop), range(new_start, new_stop)
+
+
+def regrouping(old: Tokens, here: int, new: Tokens, there: int) -> Regrouping | None:
+    """The tokens from these two on that stand for each other, if the texts meet again."""
+    return _strings(old, here, new, there) or _punctuation(old, here, new, there)
 
 
 def _equal_run(old: Words, here: int, new: Words, there: int) -> int:

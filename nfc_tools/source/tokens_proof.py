@@ -116,19 +116,24 @@ def line_uses(tokens: Tokens, macros: Macros) -> Iterator[LineUse]:
             yield LineUse(use.span, is_data=True)
 
 
+def renumberings(tokens: Tokens) -> list[range]:
+    """The `#line` directives, in either spelling."""
+    return [
+        directive
+        for directive in tokens.directives
+        if tokens.keyword(directive) == b"line" or tokens.keyword(directive).isdigit()
+    ]
+
+
 def _moved_line_numbers(alignment: Alignment, macros: Macros) -> Iterator[Difference]:
     old, new = alignment.old, alignment.new
     if not LineUses(macros).may_be_data(old.words):
         return
-    renumberings = [
-        directive
-        for directive in old.directives
-        if old.keyword(directive) == b"line" or old.keyword(directive).isdigit()
-    ]
+    directives = renumberings(old)
     for use in line_uses(old, macros):
         if not use.is_data:
             continue
-        for span in (use.span, *(each for each in renumberings if each.start < use.span.start)):
+        for span in (use.span, *(each for each in directives if each.start < use.span.start)):
             before, after = alignment.paired(span)
             if any(old.line(before[end]) != new.line(after[end]) for end in (0, -1)):
                 name = old.words[use.span.start].decode(errors="replace")

@@ -1,7 +1,8 @@
 """Settings under `[tool.nfc.verify]`."""
 
-from nfc_tools.project.sections.section import Strict
+from nfc_tools.project.sections.section import Section
 
 
-class VerifySettings(Strict, frozen=True, kw_only=True):
-    pass
+class VerifySettings(Section, frozen=True, kw_only=True):
+    # A regular expression. A commit whose subject holds a match claims to change nothing.
+    subject_pattern: str = r"\bNFCI?\b|(?i:[\[(]nfc[\])]|\bno functional changes?\b)"

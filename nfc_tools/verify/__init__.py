@@ -1,0 +1,1 @@
+"""Proving that a change has no functional effect, with the cheapest evidence that settles it."""
