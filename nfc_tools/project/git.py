@@ -88,11 +88,14 @@ class Changes:
                 self._old_paths[new] = old
                 self.paths |= {old, new}
 
+    def old_path(self, path: Path) -> Path:
+        return self._old_paths.get(path, path)
+
     def lines(self, path: Path) -> list[tuple[int, int]] | None:
         """The first and last line of each added or edited run, or None if git has no such file."""
         if path in self._new:
             return None
-        names = {str(path), str(self._old_paths.get(path, path))}
+        names = {str(path), str(self.old_path(path))}
         patch = self._diff("--unified=0", "--inter-hunk-context=0", "--text", "--", *names)
         hunks = [(int(first), int(length or 1)) for first, length in _HUNK.findall(patch)]
         return [(first, first + length - 1) for first, length in hunks if length]

@@ -1,5 +1,6 @@
 """One safe, cached call of a compiler. Every stage that compiles goes through here."""
 
+import copy
 import math
 import os
 import re
@@ -58,7 +59,8 @@ class _Entry(Struct):
 
 
 class OutOfTime(NfcError):
-    pass
+    def __init__(self) -> None:
+        super().__init__("the time budget ran out")
 
 
 class _Killed(NfcError):
@@ -74,6 +76,15 @@ class Builder:
         self._frameworks = Frameworks(project.root)
         self._memory = MemoryBudget()
         self._finding_tools = threading.Lock()
+
+    def renewed(self, project: Project | None = None) -> "Builder":
+        """One that looks at the files afresh, and shares these compilers and this memory budget."""
+        with self._finding_tools:
+            _ = self._nvcc_if_any
+            builder = copy.copy(self)
+        builder._project = project or self._project
+        builder._snapshot = Snapshot()
+        return builder
 
     @cached_property
     def nvcc(self) -> Nvcc:

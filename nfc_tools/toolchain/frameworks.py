@@ -38,7 +38,9 @@ class Frameworks:
             implied = self._torch_options
             folders += [str(self.torch), str(self.torch / "torch/csrc/api/include")]
         elif any(name.startswith("pybind11/") for name in headers):
-            folders += map(str, packages.installed(self._root, "pybind11/include")[:1])
+            # torch carries a copy.
+            copies = [*packages.installed(self._root, "pybind11/include"), self.torch]
+            folders += [str(copies[0])] if copies[0] else []
         if any(name.startswith("paddle/") for name in headers) and self.paddle:
             implied = BuildOptions(
                 defines=("PADDLE_WITH_CUDA", "EIGEN_USE_GPU", "PADDLE_EXTENSION_NAME=extension"),
