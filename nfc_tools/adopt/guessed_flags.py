@@ -67,33 +67,47 @@ def _located_headers(project: Project, source: Path) -> dict[str, str]:
 def _scripted_flags(project: Project, sources: list[SourceFile]) -> dict[Path, list[str]]:
     """The flags that stand beside a source's name in a Python build script."""
     flags: dict[Path, list[str]] = {}
+    inherited: list[str] = []
     for script in project.sources:
-        for strings in _extensions_in(script.path) if script.language == "python" else ():
-            found = list(dict.fromkeys(filter(_UNCONDITIONAL_FLAG.fullmatch, strings)))
-            names = tuple(f"/{text}" for text in strings if "." in text)
-            for source in sources:
-                if str(source.path).endswith(names):
-                    flags.setdefault(source.path, found)
-    return flags
-
-
-def _extensions_in(script: Path) -> list[list[str]]:
-    """The string literals of each `...Extension(...)` call, or else of the whole file."""
-    try:
-        content = read_source(script)
-        tree = ast.parse(content) if b"nvcc" in content else ast.Module([], [])
-    except (Unreadable, SyntaxError, ValueError, RecursionError):
-        return []
-    calls: list[ast.AST] = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("Extension")
-    ]
-    return [
-        [
-            node.value
-            for node in ast.walk(unit)
-            if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        tree = _build_script(script.path) if script.language == "python" else None
+        if tree is None:
+            continue
+        calls = [
+            node
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("Extension")
         ]
-        for unit in calls or [tree]
-    ]
+        described = [(call, named) for call in calls if (named := _named(call, sources))]
+        if not described and (named := _named(tree, sources)):
+            flags = dict.fromkeys(named, _flags(tree)) | flags
+        elif not described and calls:
+            # It builds extensions whose sources are named elsewhere, as a base class does.
+            inherited += _flags(tree)
+        for call, named in described:
+            flags = dict.fromkeys(named, _flags(call)) | flags
+    return {
+        path: [*own, *inherited] if path.suffix.lower() == ".cu" else own
+        for path, own in flags.items()
+    }
+
+
+def _build_script(path: Path) -> ast.AST | None:
+    try:
+        content = read_source(path)
+        return ast.parse(content) if b"nvcc" in content else None
+    except (Unreadable, SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def _named(node: ast.AST, sources: list[SourceFile]) -> list[Path]:
+    names = tuple(f"/{text}" for text in _strings(node) if "." in text)
+    return [source.path for source in sources if str(source.path).endswith(names)]
+
+
+def _flags(node: ast.AST) -> list[str]:
+    return list(dict.fromkeys(filter(_UNCONDITIONAL_FLAG.fullmatch, _strings(node))))
+
+
+def _strings(node: ast.AST) -> list[str]:
+    constants = [each.value for each in ast.walk(node) if isinstance(each, ast.Constant)]
+    return [value for value in constants if isinstance(value, str)]
