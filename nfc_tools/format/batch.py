@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,10 +18,12 @@ from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
 from nfc_tools.report.result import Remark
 from nfc_tools.source.macros_project import work_tree_macros
+from nfc_tools.source.tokens import plain_text
 from nfc_tools.toolchain import parallel
 
 # Below this, starting processes costs more than threads lose to the interpreter's lock.
 _BYTES_WORTH_PROCESSES = 200_000
+_FILES_WORTH_SHARED_CALLS = 8
 
 
 class Batch:
@@ -120,17 +123,34 @@ class Batch:
         return None
 
     def _do_all(self, jobs: list[Job]) -> list[Outcome | Remark]:
-        python_jobs = sum(job.macros is None for job in jobs)
-        if python_jobs:
-            # Once here, and not once in each worker.
-            import nfc_tools.format.python
-        is_large = sum(len(job.content) for job in jobs) > _BYTES_WORTH_PROCESSES
+        jobs = self._after_first_pass(jobs)
+        unsettled = [job for job in jobs if job.first_pass != plain_text(job.content)]
+        python_jobs = sum(job.macros is None for job in unsettled)
+        is_large = sum(len(job.content) for job in unsettled) > _BYTES_WORTH_PROCESSES
         run = parallel.in_processes if is_large or python_jobs > 1 else parallel.in_threads
-        if run is parallel.in_processes and len(jobs) > python_jobs:
-            import nfc_tools.format.cpp  # noqa: F401
-
+        # Loaded and worked out once here, and not once in each worker.
+        if python_jobs:
+            import_module("nfc_tools.format.python")
+        if run is parallel.in_processes and len(unsettled) > python_jobs:
+            import_module("nfc_tools.format.cpp")
             self._macros.encoded()
-        return run(_do_or_explain, jobs, jobs=self._project.jobs, label="format")
+        outcomes = run(_do_or_explain, unsettled, jobs=self._project.jobs, label="format")
+        by_path = {job.path: outcome for job, outcome in zip(unsettled, outcomes, strict=True)}
+        return [by_path.get(job.path, Outcome()) for job in jobs]
+
+    def _after_first_pass(self, jobs: list[Job]) -> list[Job]:
+        whole = {
+            index: (job.style, plain_text(job.content))
+            for index, job in enumerate(jobs)
+            if isinstance(job.style, ClangStyle) and job.ranges is None
+        }
+        if len(whole) < _FILES_WORTH_SHARED_CALLS:
+            return jobs
+        from nfc_tools.format.first_pass import first_passes
+
+        done = first_passes(list(whole.values()), self._project.jobs)
+        passes = {index: done.get(position) for position, index in enumerate(whole)}
+        return [replace(job, first_pass=passes.get(index)) for index, job in enumerate(jobs)]
 
     def _key(self, job: Job) -> str:
         if isinstance(job.style, ClangStyle):

@@ -6,6 +6,7 @@ from functools import cache
 
 import msgspec
 
+from nfc_tools.format.clang_style import ClangStyle
 from nfc_tools.format.outcome import LineRanges, Refused
 from nfc_tools.toolchain import process
 
@@ -26,24 +27,33 @@ def _environment() -> dict[str, str]:
     return dict(os.environ)
 
 
+def command_for(style: ClangStyle, text: bytes) -> list[str]:
+    # Namespace comments cost clang-format a parse of their own.
+    unneeded = {} if b"namespace" in text else {"FixNamespaceComments": "false"}
+    return style.arguments(moves_code=None, **unneeded)
+
+
 def run_pass(command: Sequence[str], text: bytes, ranges: LineRanges | None) -> tuple[bytes, int]:
     """The new text, and the first line that clang-format gave up on, or 0."""
     if not text or ranges == ():
         return text, 0
     lines = [f"--lines={first}:{last}" for first, last in ranges or ()]
-    tunables = _MALLOC + _HUGE_PAGES * (len(text) > _BYTES_WORTH_HUGE_PAGES)
+    # With a cursor, the output opens with a line of status.
+    status, _, output = call([*command, "--cursor=0", *lines], text).partition(b"\n")
+    return output, msgspec.json.decode(status, type=_Status).line
+
+
+def call(command: Sequence[str], text: bytes, *, size: int = 0) -> bytes:
+    """`size` is that of the files that the command names."""
+    tunables = _MALLOC + _HUGE_PAGES * (len(text) + size > _BYTES_WORTH_HUGE_PAGES)
     environment = {**_environment(), "GLIBC_TUNABLES": tunables}
     try:
-        # With a cursor, the output opens with a line of status.
-        done = process.run(
-            [*command, "--cursor=0", *lines], stdin=text, env=environment, timeout=_TIMEOUT_SECONDS
-        )
+        done = process.run(command, stdin=text, env=environment, timeout=_TIMEOUT_SECONDS)
     except process.TimedOut as error:
-        raise Refused(str(error), help="exclude this file") from None
+        raise Refused(f"clang-format failed: {error}", help="exclude this file") from None
     if done.returncode != 0:
         complaint = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         if done.returncode < 0:
             complaint = "it crashed, as it can on very deep nesting"
         raise Refused(f"clang-format failed: {complaint}", help="exclude this file")
-    status, _, output = done.stdout.partition(b"\n")
-    return output, msgspec.json.decode(status, type=_Status).line
+    return done.stdout

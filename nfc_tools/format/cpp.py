@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from nfc_tools.format.clang_format import run_pass
+from nfc_tools.format.clang_format import command_for, run_pass
 from nfc_tools.format.clang_style import ClangStyle
 from nfc_tools.format.lines import followed
 from nfc_tools.format.outcome import Formatted, LineRanges, Refused
@@ -29,10 +29,14 @@ def format_cpp(
     macros: Callable[[], Macros],
     *,
     check_only: bool = False,
+    first_pass: bytes | None = None,
 ) -> Formatted:
     """With `check_only`, a result that differs from `text` may not be the final one."""
     formatter = _Formatter(text, style, macros)
-    result, ranges = formatter.step(text, ranges)
+    if first_pass is None:
+        result, ranges = formatter.step(text, ranges)
+    else:
+        result = formatter.proven(first_pass)
     gave_up_at = formatter.gave_up_at
     if result != text and not (check_only and _is_far(text, result)):
         result = formatter.settle(result, ranges)
@@ -47,9 +51,7 @@ class _Formatter:
         self._text = original
         self._style = style
         self._get_macros = macros
-        # Each of these costs clang-format a parse of its own.
-        unneeded = {} if b"namespace" in original else {"FixNamespaceComments": "false"}
-        self._command = style.arguments(moves_code=None, **unneeded)
+        self._command = command_for(style, original)
         self.used_macros = False
         self.gave_up_at = 0
 
@@ -66,7 +68,7 @@ class _Formatter:
         """One pass over the original or a proven result, which gives a proven result."""
         result, self.gave_up_at = run_pass(self._command, text, ranges)
         if result != text:
-            result = self._proven(result)
+            result = self.proven(result)
         return result, ranges and followed(ranges, text, result)
 
     def settle(self, text: bytes, ranges: LineRanges | None, *, recheck: bool = True) -> bytes:
@@ -77,7 +79,7 @@ class _Formatter:
             if text == history[-1]:
                 return text
             history.append(text)
-        result = self._proven(self._without_restless_parts(history[len(history) // 2 :]))
+        result = self.proven(self._without_restless_parts(history[len(history) // 2 :]))
         if recheck and result != self._text:
             ranges = ranges and followed(ranges, text, result)
             again = _Formatter(result, self._style, self._get_macros)
@@ -87,7 +89,7 @@ class _Formatter:
                 raise Refused("clang-format never settles on one layout", position, _SWITCH_OFF)
         return result
 
-    def _proven(self, text: bytes) -> bytes:
+    def proven(self, text: bytes) -> bytes:
         """`text`, with the original's layout put back wherever the program depends on it."""
         new = Tokens(text)
         alignment = Alignment(self._original, new)

@@ -20,6 +20,8 @@ class Job(Struct, frozen=True):
     ranges: LineRanges | None
     macros: EncodedMacros | None
     wants_content: bool
+    # What clang-format made of the whole text, if that is known already.
+    first_pass: bytes | None = None
 
 
 def do(job: Job) -> Outcome:
@@ -49,5 +51,10 @@ def _format(job: Job, text: bytes) -> Formatted:
     macros = job.macros
     assert macros is not None
     return format_cpp(
-        text, job.style, job.ranges, lambda: macros.seen_by(job.path), check_only=check_only
+        text,
+        job.style,
+        job.ranges,
+        lambda: macros.seen_by(job.path),
+        check_only=check_only,
+        first_pass=job.first_pass,
     )

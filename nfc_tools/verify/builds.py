@@ -63,7 +63,8 @@ class Compilers:
     def __init__(self, sources: Sources, trusted: Project) -> None:
         """The compilers are those of `trusted`, whose settings come from no revision."""
         self._sources = sources
-        self._trusted = trusted
+        self._builder = Builder(trusted)
+        self._has_cache = trusted.cache.enabled
 
     def compare(self, plan: Plan) -> Result:
         try:
@@ -81,7 +82,7 @@ class Compilers:
         pins_lines = pins_messages and not any(map(self._uses_lines_as_data, sides))
         # The name leaves the new side out, so that the old one is cached across edits.
         name = digest(str(self._sources.store.top), plan.old.path, plan.configuration)
-        with _folder(name if self._trusted.cache.enabled else None) as folder:
+        with _folder(name if self._has_cache else None) as folder:
             (old, before), (new, after) = [
                 self._compile(side, folder, pins_messages, pins_lines) for side in sides
             ]
@@ -135,7 +136,7 @@ class Compilers:
             flags += _HOST_FLAGS
         source = SourceFile(tree / side.path, side.language)
         # A builder looks at each path once, and this path holds each revision in turn.
-        build = Builder(self._trusted).build(
+        build = self._builder.renewed().build(
             source, flags, options=options, keep=("output", "*.ptx")
         )
         return _digested(build, side, tree, paths)

@@ -102,7 +102,11 @@ def named_commits(store: Store, revision: str) -> list[Commit]:
     """One commit, or those of `A..B` from the oldest on."""
     if (ends := _range_ends(store, revision)) is None:
         return store.commits([commit_id(store.top, revision)])
-    listing = git(store.top, "rev-list", "--reverse", "--topo-order", f"{ends[0]}..{ends[1]}")
+    return _commits_between(store, *ends)
+
+
+def _commits_between(store: Store, start: str, end: str) -> list[Commit]:
+    listing = git(store.top, "rev-list", "--reverse", "--topo-order", f"{start}..{end}")
     return store.commits(listing.decode().split())
 
 
@@ -142,7 +146,7 @@ def of_revision(store: Store, revision: str) -> Comparison:
     # A trailer speaks for a file as it stood in that commit, and not for later edits.
     accepted = {
         path
-        for commit in named_commits(store, revision)
+        for commit in _commits_between(store, *ends)
         for path in _accepted(commit.message)
         if Revision.of_commit(store, commit.id).files.get(path) == new.files.get(path)
     }

@@ -3,8 +3,8 @@
 import ast
 import sys
 import warnings
-from collections.abc import Iterator
 from itertools import zip_longest
+from operator import eq
 
 from nfc_tools.report.verdicts import Verdict
 from nfc_tools.source.tokens import plain_text
@@ -34,14 +34,15 @@ def _judge(path: str, old: bytes, new: bytes) -> Verdict:
         return Verdict(path, "changed", "compile-error", reason, line=after.lineno or 1)
     if _interpreter_line(old) != _interpreter_line(new):
         return Verdict(path, "unproven", "none", "the `#!` line differs")
-    has_equal_docstrings = _take_docstrings(before) == _take_docstrings(after)
-    if ast.dump(before) == ast.dump(after):
-        notes = () if has_equal_docstrings else ("a docstring was edited",)
+    trees = _Trees(old, new)
+    if trees.are_equal(before, after):
+        notes = ("a docstring was edited",) * trees.has_edited_docstring
         return Verdict(path, "same", "tokens", "the syntax trees are equal", notes)
-    scope, was, now = _first_difference(before, after, "")
+    scope, was, now = trees.first_difference(before, after, "")
     line = getattr(now or was, "lineno", 1)
     detail = "\n".join(f"{sign} {_shown(node)}" for sign, node in (("-", was), ("+", now)) if node)
-    if _without_import_order(before) == _without_import_order(after):
+    old_imports, new_imports = _take_imports(before), _take_imports(after)
+    if old_imports == new_imports and trees.are_equal(before, after):
         reason = "imports were reordered, and an import runs code"
         return Verdict(path, "unproven", "none", reason, detail=detail, line=line)
     reason = f"the syntax tree of {f'`{scope}`' if scope else 'the module'} differs"
@@ -51,58 +52,86 @@ def _judge(path: str, old: bytes, new: bytes) -> Verdict:
 def _parsed(content: bytes) -> ast.Module | SyntaxError:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(content)
+            return ast.parse(content)
     except SyntaxError as error:
         return error
     except ValueError as error:
         return SyntaxError(str(error))
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Constant):
-            # The `u` of u"text" means nothing.
-            node.kind = None
-    return tree
 
 
 def _interpreter_line(content: bytes) -> list[bytes]:
     return plain_text(content).partition(b"\n")[0].split() if content.startswith(b"#!") else []
 
 
-def _take_docstrings(tree: ast.Module) -> list[str | None]:
-    found = []
-    for node in ast.walk(tree):
-        if isinstance(node, _SCOPES):
-            found.append(ast.get_docstring(node, clean=False))
-            rest = node.body[found[-1] is not None :]
-            node.body = [] if len(rest) == 1 and isinstance(rest[0], ast.Pass) else rest
-    return found
+class _Trees:
+    """Compares nodes of two files, without descending into statements whose text is equal."""
+
+    def __init__(self, old: bytes, new: bytes) -> None:
+        self._lines = [plain_text(content).split(b"\n") for content in (old, new)]
+        # Equal bytes are equal text only where no `coding` line could read them differently.
+        heads = [[line for line in lines[:2] if b"coding" in line] for lines in self._lines]
+        self._has_one_encoding = heads[0] == heads[1]
+        self.has_edited_docstring = False
+
+    def are_equal(self, old: object, new: object) -> bool:
+        if type(old) is not type(new):
+            return False
+        if isinstance(old, list) and isinstance(new, list):
+            return len(old) == len(new) and all(map(self.are_equal, old, new))
+        if not (isinstance(old, ast.AST) and isinstance(new, ast.AST)):
+            return old == new
+        if isinstance(old, ast.stmt) and isinstance(new, ast.stmt) and self._is_verbatim(old, new):
+            return True
+        if isinstance(old, _SCOPES) and isinstance(new, _SCOPES):
+            docstrings = (ast.get_docstring(each, clean=False) for each in (old, new))
+            self.has_edited_docstring |= len(set(docstrings)) > 1
+        return all(self.are_equal(_field(old, name), _field(new, name)) for name in old._fields)
+
+    def first_difference(
+        self, old: ast.AST, new: ast.AST, scope: str
+    ) -> tuple[str, ast.AST | None, ast.AST | None]:
+        """The innermost statements that first differ, and the dotted name of what holds them."""
+        if isinstance(new, _SCOPES) and not isinstance(new, ast.Module):
+            scope = f"{scope}.{new.name}".lstrip(".")
+        for was, now in zip_longest(_statements(old), _statements(new)):
+            if was is None or now is None:
+                return scope, was, now
+            if not self.are_equal(was, now):
+                is_alike = _shown(was) == _shown(now) and _statements(now)
+                return self.first_difference(was, now, scope) if is_alike else (scope, was, now)
+        return scope, old, new
+
+    def _is_verbatim(self, old: ast.stmt, new: ast.stmt) -> bool:
+        # Decorators stand before a definition's own lines.
+        texts = (
+            (node.col_offset, node.end_col_offset, lines[node.lineno - 1 : node.end_lineno])
+            for node, lines in zip((old, new), self._lines, strict=True)
+        )
+        decorators = (getattr(node, "decorator_list", None) for node in (old, new))
+        return self._has_one_encoding and eq(*texts) and self.are_equal(*decorators)
 
 
-def _statements(node: ast.AST) -> Iterator[ast.AST]:
+def _field(node: ast.AST, name: str) -> object:
+    """Without a docstring, a `pass` that stands in for one, or the `u` of u"text"."""
+    if name == "body" and isinstance(node, _SCOPES):
+        rest = node.body[ast.get_docstring(node, clean=False) is not None :]
+        return [] if len(rest) == 1 and isinstance(rest[0], ast.Pass) else rest
+    return None if name == "kind" else getattr(node, name, None)
+
+
+def _statements(node: ast.AST) -> list[ast.AST]:
     kinds = (ast.stmt, ast.ExceptHandler, ast.match_case)
-    return (child for child in ast.iter_child_nodes(node) if isinstance(child, kinds))
-
-
-def _first_difference(
-    old: ast.AST, new: ast.AST, scope: str
-) -> tuple[str, ast.AST | None, ast.AST | None]:
-    """The innermost statements that first differ, and the dotted name of what holds them."""
-    if isinstance(new, _SCOPES) and not isinstance(new, ast.Module):
-        scope = f"{scope}.{new.name}".lstrip(".")
-    for was, now in zip_longest(_statements(old), _statements(new)):
-        if was is None or now is None:
-            return scope, was, now
-        if ast.dump(was) != ast.dump(now):
-            is_alike = _shown(was) == _shown(now) and any(_statements(now))
-            return _first_difference(was, now, scope) if is_alike else (scope, was, now)
-    return scope, old, new
+    values = (_field(node, name) for name in node._fields)
+    lists = (value for value in values if isinstance(value, list))
+    return [child for children in lists for child in children if isinstance(child, kinds)]
 
 
 def _shown(node: ast.AST) -> str:
     return ast.unparse(node).partition("\n")[0][:_SHOWN_CHARACTERS]
 
 
-def _without_import_order(tree: ast.Module) -> tuple[str, list[str]]:
-    """Takes the imports out of `tree`."""
+def _take_imports(tree: ast.Module) -> list[str]:
+    """Each imported name, in no order. They are removed from `tree`."""
     imports = []
     for node in list(ast.walk(tree)):
         for name, children in ast.iter_fields(node):
@@ -113,4 +142,4 @@ def _without_import_order(tree: ast.Module) -> tuple[str, list[str]]:
                     origin = getattr(child, "module", ""), getattr(child, "level", 0)
                     imports += [f"{origin} {ast.dump(alias)}" for alias in child.names]
             setattr(node, name, [child for child in children if not isinstance(child, _IMPORTS)])
-    return ast.dump(tree), sorted(imports)
+    return sorted(imports)

@@ -60,6 +60,23 @@ def test_the_projects_style_applies_and_the_cache_follows_it(workspace):
     assert formatted(workspace, code, "sub/a.c") == code.replace("  ", " " * 8)
 
 
+def test_many_files_come_out_as_each_would_alone(workspace):
+    workspace.write("Sub é/.clang-format", "IndentWidth: 7")
+    code = "#define Q(x) #x\r\nvoid f() { a(Q(a+b)); b(); }\r\n"
+    names = ("a.cu", "Sub é/a.c", "Sub é/a.h")
+    alone = [formatted(workspace, code.encode(), name) for name in names]
+    copies = [
+        [
+            workspace.write(name.replace("a.", f"{n}."), f"{code}int n{n};".encode())
+            for name in names
+        ]
+        for n in range(4)
+    ]
+    assert run(workspace, write=True).summary == "12 reformatted"
+    for n, paths in enumerate(copies):
+        assert [path.read_bytes() for path in paths] == [text + b"int n%d;" % n for text in alone]
+
+
 def test_no_option_moves_or_adds_code(workspace):
     workspace.write(
         ".clang-format",
