@@ -1,0 +1,212 @@
+"""From users' sources to one shared library, for the executor or for a GPU."""
+
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nfc_tools.errors import NfcError
+from nfc_tools.executor import forwarding, model
+from nfc_tools.executor.messages import Image, Options, Toolkit
+from nfc_tools.project.cache import code_digest, digest
+from nfc_tools.project.files import SourceFile
+from nfc_tools.project.project import Project
+from nfc_tools.project.sections.build import BuildOptions
+from nfc_tools.report.finding import Finding
+from nfc_tools.toolchain import compilers, process
+from nfc_tools.toolchain.builder import Build, Builder
+from nfc_tools.toolchain.commands import Job
+from nfc_tools.toolchain.parallel import in_threads
+
+# Flags of the project's that would undo those chosen here.
+_OVERRULED = re.compile(
+    r"-O\w?|-G|-g|-lineinfo|--generate-line-info|--device-debug|--?dopt=.*|-Werror.*|-flto.*"
+    r"|-(arch|code|gencode)=.*"
+)
+_LINKER_FLAG = re.compile(r"-[lL].+|-fopenmp|-pthread")
+_NVIDIA_LIBRARY = re.compile(r"-l(cu|nv|nccl).*")
+# What a test itself calls.
+_ALWAYS_LINKED = (
+    "cudaMalloc cudaFree cudaMemcpy cudaLaunchKernel cudaDeviceSynchronize cudaGetLastError "
+    "cudaGetErrorName"
+).split()
+
+
+class Unit(Struct, frozen=True):
+    source: SourceFile
+    # Code that is compiled as if it stood at the end of the source.
+    appended: str = ""
+
+
+class Plan(Struct, frozen=True):
+    units: tuple[Unit, ...]
+    # On top of the project's own.
+    more: BuildOptions = BuildOptions()
+    is_program: bool = False
+
+
+class BuildFailed(Exception):
+    def __init__(self, findings: list[Finding]) -> None:
+        self.findings = findings
+
+
+class Libraries:
+    def __init__(self, project: Project, options: Options) -> None:
+        self._project = project
+        self._options = options
+        self.builder = Builder(project)
+
+    def jobs(self, plan: Plan) -> list[Job]:
+        return [self._job(unit, plan) for unit in plan.units]
+
+    def build(self, plan: Plan) -> tuple[Image, list[Build]]:
+        project, jobs = self._project, self.jobs(plan)
+        builds = in_threads(self._compile, jobs, jobs=project.jobs)
+        errors = [each for build in builds for each in build.findings if each.severity == "error"]
+        if errors:
+            raise BuildFailed(errors)
+        objects = [build.files["output"] for build in builds]
+        flags = [flag for job in jobs for flag in _linker_flags(job.options, self._options.on_gpu)]
+        has_cuda = any(unit.source.language == "cuda" for unit in plan.units)
+        key = digest("image", code_digest("executor"), self.builder.host.identity, flags, *objects)
+        image = project.cache.get(key, Image)
+        if image is None:
+            content, functions = self._link(objects, flags, has_cuda)
+            folders = self.builder.toolkit_include_dirs
+            toolkit = self._toolkit if folders else Toolkit()
+            path = str(plan.units[0].source.path)
+            image = Image(key, content, functions, path, self._arch(plan), folders, toolkit)
+            project.cache.put(key, image)
+        return image, builds
+
+    def _build_options(self, unit: Unit, plan: Plan) -> BuildOptions:
+        return self._project.build_options(unit.source.path).extended(plan.more, self._project.root)
+
+    def _arch(self, plan: Plan) -> int:
+        """The newest that the executor has and that is no newer than the project's newest."""
+        named = [name for unit in plan.units for name in self._build_options(unit, plan).arch]
+        numbers = [int(found[0]) for name in named if (found := re.search(r"\d+", name))]
+        newest, known = max(numbers, default=model.DEFAULT_ARCH), sorted(model.SHARED_OPT_IN)
+        return max((arch for arch in known if arch <= newest), default=known[0])
+
+    def _job(self, unit: Unit, plan: Plan) -> Job:
+        # In a library for tests every function must stay callable, just as it was declared.
+        host = ["-fPIC", "-O2", "-g1"] if plan.is_program else ["-fPIC", "-O0", "-g"]
+        flags = [f"-Xcompiler={','.join(host)}"]
+        if unit.source.language != "cuda":
+            flags = host
+        elif self._options.on_gpu:
+            flags.append("-arch=native")
+        else:
+            # nvcc's optimiser erases faults. The machine code is unused, but ptxas checks limits.
+            arch = self._arch(plan)
+            flags += ["-G" if self._options.is_checked else "-lineinfo", "--no-compress"]
+            flags += [f"-gencode=arch=compute_{arch},code={to}_{arch}" for to in ("sm", "compute")]
+            flags.append("-Xptxas=-O0")
+        options = self._build_options(unit, plan)
+        options = replace(
+            options,
+            arch=(),
+            nvcc_flags=_without_overruled(options.nvcc_flags),
+            host_flags=_without_overruled(options.host_flags),
+        )
+        return self.builder.job(
+            unit.source, ["-c", *flags], options=options, appended=unit.appended, keep=["output"]
+        )
+
+    def _compile(self, job: Job) -> Build:
+        try:
+            return self.builder.cached(job) or self.builder.run(job)
+        except NfcError as error:
+            raise NfcError(f"{job.source.path.name}: {error}") from None
+
+    def _link(
+        self, objects: list[bytes], flags: list[str], has_cuda: bool
+    ) -> tuple[bytes, dict[str, int]]:
+        """Linked once to learn what stays unresolved, and again with a forwarder for just that."""
+        always = _ALWAYS_LINKED if has_cuda else []
+        if has_cuda and self._options.on_gpu:
+            flags, always = [*flags, *(f"-Wl,-u,{name}" for name in always)], []
+            flags += [
+                f"-L{os.path.dirname(self._toolkit.runtime)}",
+                "-lcudart_static",
+                "-ldl",
+                "-lrt",
+            ]
+        with TemporaryDirectory(prefix="nfc-") as name:
+            folder = Path(name)
+            names = [f"{index}.o" for index in range(len(objects))]
+            for file, content in zip(names, objects, strict=True):
+                (folder / file).write_bytes(content)
+            # With nothing exported, libraries in one process share no variable by accident.
+            (folder / "exports").write_text("{ local: *; };")
+            link = [self.builder.host.path, "-shared", "-pthread", "-o", "library", *names]
+            link += ["-Wl,--version-script=exports", *flags]
+            _tool(link, folder)
+            listing = _tool(["nm", "--dynamic", "--undefined-only", "library"], folder)
+            unresolved = re.findall(r" U ([^@\s]+)$", listing, re.MULTILINE)
+            provided = self._provided_by(flags, folder)
+            unresolved = sorted({*unresolved, *always} - provided)
+            (folder / "forwarder.c").write_text(forwarding.forwarder(unresolved))
+            _tool([*link, "-fPIC", "-w", "-x", "c", "forwarder.c"], folder)
+            listing = _tool(["nm", "--defined-only", "library"], folder)
+            found = re.findall(r"^(\w+) [TtWw] (\S+)$", listing, re.MULTILINE)
+            return (folder / "library").read_bytes(), {symbol: int(at, 16) for at, symbol in found}
+
+    @staticmethod
+    def _provided_by(flags: list[str], folder: Path) -> set[str]:
+        """What the user's own shared libraries define. Those of the system carry versions."""
+        if not any(flag.startswith("-l") for flag in flags):
+            return set()
+        paths = re.findall(r"=> (/.*) \(0x", _tool(["ldd", "./library"], folder))
+        listing = _tool(["nm", "--dynamic", "--defined-only", *paths], folder)
+        return set(re.findall(r" \w ([^@\s]+)", listing))
+
+    @cached_property
+    def _toolkit(self) -> Toolkit:
+        nvcc = self.builder.nvcc
+        key = digest("toolkit", nvcc.identity, nvcc.include_dirs, forwarding.layout_probe())
+        if known := self._project.cache.get(key, Toolkit):
+            return known
+        command = [self.builder.host.path, *(f"-I{folder}" for folder in nvcc.include_dirs)]
+        probe = forwarding.layout_probe().encode()
+        assembly = _tool([*command, "-S", "-o", "-", "-x", "c", "-"], self._project.root, probe)
+        found = re.findall(r"# nfc (\S+) (\d+) (\d+)", assembly)
+        fields = {name: (int(first), int(second)) for name, first, second in found}
+        version, size = fields.pop("=")
+        homes = (Path(folder).resolve().parent for folder in nvcc.include_dirs)
+        runtimes = (str(each) for home in homes for each in home.glob("lib*/**/libcudart.so*"))
+        toolkit = Toolkit(version, next(runtimes, "libcudart.so"), fields | {"": (0, size)})
+        self._project.cache.put(key, toolkit)
+        return toolkit
+
+
+def _tool(command: list[str], folder: Path, stdin: bytes = b"") -> str:
+    done = process.run(command, cwd=folder, stdin=stdin, env=compilers.environment())
+    if done.returncode != 0:
+        complaint = "\n".join(done.stderr.decode(errors="replace").splitlines()[:6])
+        raise NfcError(f"{Path(command[0]).name} failed: {complaint}")
+    return os.fsdecode(done.stdout)
+
+
+def _without_overruled(flags: tuple[str, ...]) -> tuple[str, ...]:
+    """A flag that follows one such as -Xptxas is that one's value, and stays."""
+    kept: list[str] = []
+    for previous, flag in zip(("", *flags), flags, strict=False):
+        is_value = previous.startswith("-X") and "=" not in previous
+        is_dropped = _OVERRULED.fullmatch(flag) or (previous == "-Werror" and flag[:1] != "-")
+        if is_value or not is_dropped:
+            kept.append(flag)
+    return tuple(kept)
+
+
+def _linker_flags(options: BuildOptions, on_gpu: bool) -> list[str]:
+    words = [word for flag in options.nvcc_flags for word in re.split(r"^-Xcompiler=|,", flag)]
+    flags = [each for each in (*words, *options.host_flags) if _LINKER_FLAG.fullmatch(each)]
+    flags = [each for each in flags if each != "-lineinfo"]
+    flags += [f"-Wl,-rpath,{each[2:]}" for each in flags if each.startswith("-L")]
+    return [each for each in flags if on_gpu or not _NVIDIA_LIBRARY.fullmatch(each)]

@@ -1,0 +1,310 @@
+"""What native code and Python both know of a launch."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from nfc_tools.executor.dialect.records import Array, Record
+
+ALL = 2**64 - 1
+ALL_LANES = 2**32 - 1
+
+# In a checked run an address says what it points into, so no overrun can reach a neighbour.
+# A global one lies in an arena, where each buffer has granules of its own.
+GRANULE_BITS = 24
+GRANULES = 1 << 20
+# A shared one is its variable's number and a biased offset, in 32 bits; a generic one adds the tag.
+SHARED_TAG = 1 << 61
+SHARED_BITS = 22
+SHARED_BIAS = 1 << 21
+SHARED_VARIABLES = 1 << 10
+# A local one is the tag, the variable's number, its place on the stack, and the biased place meant.
+LOCAL_TAG = 1 << 62
+LOCAL_NUMBER_SHIFT = 46
+LOCAL_START_SHIFT = 24
+LOCAL_BIAS = 1 << 23
+LARGEST_STACK = 1 << 22
+
+# A block's shared memory, one validity byte for each byte of it, and its access records.
+DYNAMIC_SHARED_OFFSET = 65 * 1024
+SHARED_CAPACITY = DYNAMIC_SHARED_OFFSET + 228 * 1024 + 320
+SHARED_SLOTS = 4
+GLOBAL_SLOTS = 2
+BLOCK_STORAGE = SHARED_CAPACITY * (2 + 2 * SHARED_SLOTS)
+
+# An access record is one word. From the top: time, thread, site, bytes, strength, and a write bit.
+TIME_SHIFT = 31
+THREAD_SHIFT = 21
+SITE_SHIFT = 7
+BYTES_SHIFT = 3
+SITES = 1 << 14
+WRITE = 1
+STRENGTH = 6
+# Plain accesses have strength 0. A volatile one that polls counts as device-wide.
+VOLATILE = 2
+BLOCK_SCOPE = 4
+DEVICE_SCOPE = 6
+
+# An access's `how` holds the write bit and the strength too, and these.
+RELEASES = 1 << 4
+UPDATES = 1 << 5
+# A store that may rightly write what is undefined, or an update that ignores the old value.
+COPIES = 1 << 6
+SIZE_SHIFT = 8
+# The size of the whole vector, on its first part only.
+WIDTH_SHIFT = 16
+
+# Blocks take times in chunks, so that a time also tells its block.
+CHUNK_BITS = 4
+MEMO_SIZE = 1 << 17
+BUCKETS = 1 << 16
+REPORTS = 1 << 14
+
+
+class Region(Record):
+    """A buffer or a variable."""
+
+    base: int
+    size: int
+    data: int
+    # A bit for each bit of data, set once written. Null if all are.
+    validity: int
+    # Access records: for each slot, one for every four bytes. Null if no race is possible.
+    records: int
+    slot_distance: int
+    is_shared: int
+    # The next range of registered host memory. Those lie outside the arena.
+    next: Region
+
+
+class Knowledge(Record):
+    """Accesses known to be complete: those named here, and those of both parents. Immutable."""
+
+    block: int
+    # All of that block's before this record.
+    floor: int
+    # Those of these lanes of this warp before this record.
+    warp: int
+    lanes: int
+    until: int
+    left: Knowledge
+    right: Knowledge
+    # The highest bound here or in any ancestor.
+    newest: int
+    # Whether it came through memory, so that a barrier does not make it redundant.
+    is_foreign: int
+    serial: int
+    # For a search.
+    mark: int
+    next: Knowledge
+
+
+class Release(Record):
+    """What a thread learns by reading a location."""
+
+    location: int
+    device_wide: Knowledge
+    block: int
+    block_wide: Knowledge
+    next: Release
+
+
+class Memo(Record):
+    root_serial: int
+    ancestor: Knowledge
+
+
+class Copy(Record):
+    """A part of a `cp.async` that has not been waited for."""
+
+    target: int
+    how: int
+    site: int
+    value: int
+    undefined: int
+    group: int
+    next: Copy
+
+
+class Thread(Record):
+    context: int
+    block: Block
+    warp: Warp
+    worker: Worker
+    lane: int
+    x: int
+    y: int
+    z: int
+    # What it waits in, what it brings there, and what it takes away.
+    site: int
+    operation: int
+    members: int
+    value: int
+    selector: int
+    result: int
+    # The undefined bits of the last load or warp operation.
+    undefined: int
+    offered_undefined: int
+    index: int
+    stack: int
+    # The time and thread bits of its next access record.
+    stamp: int
+    known: Knowledge
+    # The last access since it last met other threads.
+    last_site: int
+    # The last read of undefined bits; the address is 0 where they came from an absent lane.
+    origin_site: int
+    origin_address: int
+    # What its last fences would publish, and its stamp before them.
+    device_release: Knowledge
+    block_release: Knowledge
+    released_stamp: int
+    polls: int
+    polled: int
+    copies: Copy
+    copy_group: int
+    carry: int
+
+
+class Warp(Record):
+    # Sets of lanes.
+    ready: int
+    live: int
+    present: int
+    meeting: int
+    spinning: int
+    converging: int
+    index: int
+    # What its last barrier counted.
+    votes: int
+    threads: Array[Thread]
+    at_barrier: Annotated[Array[int], 16]
+
+
+class Barrier(Record):
+    # Sets of warps: those that have arrived, and those of them that wait.
+    arrived: int
+    waiting: int
+    # Threads expected, or 0 for the whole block.
+    expected: int
+    votes: int
+    known: Knowledge
+
+
+class Block(Record):
+    # Records below this were made before the last barrier of the whole block.
+    floor: int
+    shared: int
+    x: int
+    y: int
+    z: int
+    serial: int
+    known: Knowledge
+    clock: int
+    # Sets of warps.
+    ready: int
+    live: int
+    spinning: int
+    has_barriers: int
+    next: Block
+    region_count: int
+    barriers: Annotated[Array[Barrier], 16]
+    warps: Annotated[Array[Warp], 32]
+    regions: Annotated[Array[Region], SHARED_VARIABLES]
+    threads: Annotated[Array[Thread], 1024]
+
+
+class Extent(Record):
+    """A variable's place: for a local one, the distance to its undefined bits."""
+
+    offset: int
+    size: int
+
+
+class Worker(Record):
+    """One host thread's share of a launch. Python fills in the first two groups."""
+
+    # The memory that it works in.
+    arena: int
+    granules: int
+    regions: Array[Region]
+    registered: Region
+    blocks: Array[Block]
+    block_storage: int
+    stacks: int
+    owners: int
+    memos: Array[Memo]
+    buckets: Array[int]
+    reported: Array[int]
+    heap_start: int
+    heap_end: int
+
+    # The launch.
+    entry: int
+    # Set if `entry` runs all the threads of a block, given the first.
+    runs_blocks: int
+    is_checked: int
+    parameters: int
+    parameter_data: int
+    symbols: Array[int]
+    shared_variables: Array[Extent]
+    shared_count: int
+    static_size: int
+    dynamic_size: int
+    local_variables: Array[Extent]
+    local_count: int
+    grid_x: int
+    grid_y: int
+    grid_z: int
+    block_x: int
+    block_y: int
+    block_z: int
+    block_threads: int
+    next_block: int
+    end_block: int
+    most_resident: int
+    # The block before which Python wants to see how the launch is going.
+    review_at: int
+    # Rounds with no progress before another block is let in.
+    patience: int
+    stack_size: int
+    step_limit: int
+    grid_workspace: int
+    # A byte for each of the kernel's lines, set once it has run.
+    coverage: int
+    # Always 0. Addresses are offsets from it, so that the optimiser can compare them.
+    origin: int
+
+    # What Python is asked to deal with, and its answer.
+    event: int
+    culprit: Thread
+    details: Annotated[Array[int], 4]
+    answer: int
+    host_context: int
+    paused_context: int
+
+    # Records below this were made by earlier launches.
+    floor: int
+    chunks: int
+    fuel: int
+    ticks: int
+    heap: int
+    serials: int
+    # From here up to `discarded`, each launch starts with zeros.
+    has_releases: int
+    reports: int
+    running: Block
+    resident: int
+    free_blocks: Block
+    used_blocks: int
+    free_stacks: int
+    used_stacks: int
+    free_copies: Copy
+    stalled_rounds: int
+    rounds: int
+    discarded: int
+    # Stands for a local variable, or for nowhere, during one access.
+    passing: Annotated[Array[Region], 1]
+    nowhere: Annotated[Array[int], 2]
+    # The matrices of one `mma`.
+    tiles: Annotated[Array[int], 3 * 1024]

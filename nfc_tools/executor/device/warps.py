@@ -1,0 +1,178 @@
+"""Warp operations. Lanes meet, and the last to arrive works out every lane's result."""
+
+from nfc_tools.executor.device.blocks import wake
+from nfc_tools.executor.device.events import LEFT_WARP, NOT_A_MEMBER, report, spend
+from nfc_tools.executor.device.matrices import exchange_rows, multiply_tiles
+from nfc_tools.executor.device.ordering import pool_lanes, teach_lanes
+from nfc_tools.executor.device.state import ALL_LANES, Thread, Warp
+from nfc_tools.executor.dialect.marks import inline, native
+from nfc_tools.executor.dialect.primitives import lowest_bit
+
+SHUFFLE_UP = 0
+SHUFFLE_DOWN = 1
+SHUFFLE_BUTTERFLY = 2
+SHUFFLE_INDEX = 3
+SYNCHRONIZE = 4
+BALLOT = 5
+MATCH = 6
+REDUCE_ADD = 7
+REDUCE_MIN = 8
+REDUCE_MAX = 9
+REDUCE_AND = 10
+REDUCE_OR = 11
+REDUCE_XOR = 12
+MULTIPLY_TILES = 13
+EXCHANGE_ROWS = 14
+
+
+@inline
+def join_meeting(thread: Thread, operation: int, members: int, site: int) -> None:
+    warp = thread.warp
+    own = 1 << thread.lane
+    if not members & own:
+        report(thread, NOT_A_MEMBER, site, 0, members, 0)
+        members = own
+    thread.operation = operation
+    thread.members = members
+    thread.site = site
+    warp.meeting |= own
+    if not members & warp.live & ~warp.meeting:
+        hold_if_agreed(thread)
+
+
+@native
+def lanes_agreeing(thread: Thread) -> int:
+    """The lanes that wait in the same operation as the thread, with the same mask."""
+    agreeing = 0
+    for lane in range(32):
+        other = thread.warp.threads[lane]
+        if other.operation == thread.operation and other.members == thread.members:
+            agreeing |= 1 << lane
+    return agreeing & thread.warp.meeting
+
+
+@native
+def hold_if_agreed(thread: Thread) -> None:
+    lanes = thread.members & thread.warp.live
+    if lanes_agreeing(thread) == lanes:
+        gone = thread.members & thread.warp.present & ~lanes
+        while gone and thread.worker.is_checked:
+            leaver = thread.warp.threads[lowest_bit(gone)]
+            gone &= gone - 1
+            report(thread, LEFT_WARP, thread.site, leaver.last_site, leaver.index, thread.members)
+        hold_meeting(thread, lanes)
+
+
+@native
+def hold_meeting(thread: Thread, lanes: int) -> None:
+    warp = thread.warp
+    operation = thread.operation
+    spend(thread, 64, thread.site)
+    if operation <= SHUFFLE_INDEX:
+        shuffle_lanes(warp, lanes, operation)
+    elif operation == SYNCHRONIZE:
+        if thread.worker.is_checked:
+            teach_lanes(warp, lanes, pool_lanes(thread, lanes))
+    elif operation == MULTIPLY_TILES:
+        multiply_tiles(warp, lanes)
+    elif operation == EXCHANGE_ROWS:
+        exchange_rows(warp, lanes)
+    else:
+        combine_lanes(warp, lanes, operation)
+    warp.meeting &= ~lanes
+    wake(thread.block, warp.index, lanes)
+
+
+@native
+def shuffle_lanes(warp: Warp, lanes: int, mode: int) -> None:
+    """A selector holds operand b, and above it c. Bit 32 of a result tells a source in range."""
+    remaining = lanes
+    while remaining:
+        lane = lowest_bit(remaining)
+        remaining &= remaining - 1
+        thread = warp.threads[lane]
+        step = thread.selector & 31
+        segment = thread.selector >> 40 & 31
+        bound = lane & segment | thread.selector >> 32 & 31 & ~segment
+        if mode == SHUFFLE_UP:
+            source = lane - step
+            is_in_range = lane >= bound + step
+        else:
+            source = lane + step if mode == SHUFFLE_DOWN else lane ^ step
+            if mode == SHUFFLE_INDEX:
+                source = lane & segment | step & ~segment
+            is_in_range = source <= bound
+        if not is_in_range:
+            source = lane
+        if lanes >> source & 1:
+            giver = warp.threads[source]
+            thread.result = giver.value | is_in_range << 32
+            thread.undefined = giver.offered_undefined
+            if thread.undefined:
+                thread.origin_site = giver.origin_site
+                thread.origin_address = giver.origin_address
+        else:
+            thread.result = is_in_range << 32
+            thread.undefined = ALL_LANES
+            thread.origin_site = thread.site
+            thread.origin_address = 0
+
+
+@native
+def combine_lanes(warp: Warp, lanes: int, operation: int) -> None:
+    """Votes, matches and reductions. The top half of a result holds the lanes that took part."""
+    total = ALL_LANES if operation == REDUCE_MIN or operation == REDUCE_AND else 0
+    undefined = 0
+    for lane in range(32):
+        if lanes >> lane & 1:
+            thread = warp.threads[lane]
+            total = combined(total, thread.value, lane, operation)
+            if thread.offered_undefined:
+                undefined |= 1 << lane if operation == BALLOT else ALL_LANES
+    for lane in range(32):
+        if lanes >> lane & 1:
+            thread = warp.threads[lane]
+            if operation == MATCH:
+                total = 0
+                for other in range(32):
+                    total |= (warp.threads[other].value == thread.value) << other & lanes
+            thread.result = total & ALL_LANES | lanes << 32
+            thread.undefined = undefined
+
+
+@inline
+def combined(total: int, value: int, lane: int, operation: int) -> int:
+    if operation == BALLOT:
+        return total | value << lane
+    if operation == REDUCE_ADD:
+        return total + value
+    if operation == REDUCE_MIN:
+        return min(total, value)
+    if operation == REDUCE_MAX:
+        return max(total, value)
+    if operation == REDUCE_AND:
+        return total & value
+    return total | value if operation == REDUCE_OR else total ^ value
+
+
+@native
+def meetings_after_exit(warp: Warp) -> None:
+    for lane in range(32):
+        thread = warp.threads[lane]
+        if warp.meeting >> lane & 1 and not thread.members & warp.live & ~warp.meeting:
+            hold_if_agreed(thread)
+
+
+@native
+def converge(warp: Warp) -> None:
+    """No lane can run, so those that ask for `activemask` at one place are as many as can be."""
+    asker = warp.threads[lowest_bit(warp.converging)]
+    together = 0
+    for lane in range(32):
+        if warp.converging >> lane & 1 and warp.threads[lane].site == asker.site:
+            together |= 1 << lane
+    for lane in range(32):
+        if together >> lane & 1:
+            warp.threads[lane].result = together
+    warp.converging &= ~together
+    wake(asker.block, warp.index, together)

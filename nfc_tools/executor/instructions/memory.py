@@ -1,0 +1,242 @@
+"""Loads, stores and asynchronous copies."""
+
+from nfc_tools.executor.device import access, scheduler, state
+from nfc_tools.executor.device.state import Thread
+from nfc_tools.executor.instructions.moves import SPACES, packed, shared_start, unpacked
+from nfc_tools.executor.instructions.table import Operation, instruction
+from nfc_tools.executor.translate.context import Context
+from nfc_tools.executor.translate.frame import vector_length
+from nfc_tools.executor.translate.ir import ACCESS_GROUP, INVARIANT, THREAD, Value, integer
+from nfc_tools.executor.translate.registers import Tracked, machine_type, undefined_bits
+from nfc_tools.ptx.syntax import Address, bits_of
+
+SCOPES = {"cta": state.BLOCK_SCOPE, "gpu": state.DEVICE_SCOPE, "sys": state.DEVICE_SCOPE}
+HINTS = (
+    "ca cg cs lu cv wb wt nc weak L2::cache_hint L2::64B L2::128B L2::256B L1::no_allocate "
+    "L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last "
+    "L2::evict_normal L2::evict_first L2::evict_last"
+)
+_MODIFIERS = " ".join((*SPACES, *SCOPES, HINTS, "v2 v4 v8 volatile relaxed acquire release mmio"))
+_INDEPENDENT = f", !llvm.access.group {ACCESS_GROUP}"
+_PART = 8
+
+
+def generic_address(op: Operation, index: int, space: str = "") -> Value:
+    context, operand = op.context, op.operands[index]
+    if not isinstance(operand, Address):
+        raise op.unsupported()
+    if place := context.frame.find(operand.base, operand.offset):
+        return context.address_in(*place)
+    variable = context.variable(operand.base)
+    is_shared = (space or op.choice(SPACES, variable.space if variable else "")) == "shared"
+    base, undefined = context.read(operand.base, "u32" if is_shared else "u64")
+    context.require_defined(undefined, access.USED_AS_ADDRESS)
+    if not is_shared:
+        return op.code.binary("add", base, operand.offset)
+    if context.is_checked:
+        within = op.code.resize(op.code.binary("add", base, operand.offset), 64)
+    else:
+        # A base may be below the start, for its offset to bring it back.
+        within = op.code.binary("add", op.code.resize(base, 64, signed=True), operand.offset)
+    return op.code.binary("add", shared_start(context), within)
+
+
+def how_of(size: int, width: int, flags: int) -> int:
+    return flags | size << state.SIZE_SHIFT | width << state.WIDTH_SHIFT
+
+
+def host_pointer(context: Context, address: Value) -> Value:
+    return context.code.offset(context.worker_field("origin", "ptr"), address)
+
+
+def thread_undefined(context: Context, bits: int) -> Value | None:
+    """The undefined bits of what the last native function returned."""
+    if not context.is_checked:
+        return None
+    return context.code.load(f"i{bits}", context.code.field(THREAD, Thread, "undefined"))
+
+
+def load(
+    context: Context, address: Value, ptx_type: str, count: int, flags: int = 0, align: int = 0
+) -> list[Tracked]:
+    """`count` elements in one access, aligned to its whole size unless `align` is given."""
+    code, bits = context.code, bits_of(ptx_type)
+    if not context.is_checked:
+        start, kind = host_pointer(context, address), machine_type(ptx_type)
+        places = [code.offset(start, index * bits // 8) for index in range(count)]
+        return [Tracked(code.load(kind, place, _INDEPENDENT)) for place in places]
+    parts = []
+    for place, how, size in _parts(context, address, count * bits // 8, flags, align):
+        value = code.resize(code.native(access.load, THREAD, place, how, context.site), 8 * size)
+        parts.append(Tracked(value, thread_undefined(context, 8 * size)))
+    if bits > 8 * _PART:
+        return [packed(code, parts)]
+    return [element for part in parts for element in unpacked(code, part, bits)]
+
+
+def store(
+    context: Context,
+    address: Value,
+    elements: list[Tracked],
+    flags: int = 0,
+    *,
+    is_deferred: bool = False,
+) -> None:
+    code, bits = context.code, elements[0].value.bits
+    if not context.is_checked:
+        start = host_pointer(context, address)
+        for index, element in enumerate(elements):
+            code.store(element.value, code.offset(start, index * bits // 8), _INDEPENDENT)
+        return
+    if bits > 8 * _PART:
+        elements, bits = unpacked(code, elements[0], 8 * _PART), 8 * _PART
+    flags |= state.WRITE | state.COPIES * context.unit.is_library
+    each = 8 * _PART // bits
+    function = access.start_copy if is_deferred else access.store
+    parts = _parts(context, address, len(elements) * bits // 8, flags, 0)
+    for index, (place, how, size) in enumerate(parts):
+        value, undefined = packed(code, elements[index * each : (index + 1) * each])
+        marks = undefined_bits(code, undefined, 8 * size)
+        code.native(function, THREAD, place, how, context.site, value, marks)
+
+
+def _parts(
+    context: Context, address: Value, width: int, flags: int, align: int
+) -> list[tuple[Value, int, int]]:
+    size = min(width, align or _PART, _PART)
+    return [
+        (
+            context.code.binary("add", address, start),
+            how_of(size, size if align else 0 if start else width, flags),
+            size,
+        )
+        for start in range(0, width, size)
+    ]
+
+
+def after_strong_access(context: Context, address: Value, has_changed: Value | int) -> None:
+    context.unit.facts.waits = context.unit.facts.is_order_sensitive = True
+    context.code.native(scheduler.poll, THREAD, address, has_changed, context.site)
+
+
+def _strength(op: Operation) -> int:
+    if op.choice(SPACES, "") in ("local", "param", "const"):
+        return 0
+    if op.has("volatile"):
+        return state.VOLATILE
+    return op.choice(SCOPES, 0) | state.RELEASES * op.has("release")
+
+
+def _direct_place(op: Operation, index: int) -> tuple[Value, int] | None:
+    """A pointer to an operand that needs no check, and the distance to its validity."""
+    context, operand = op.context, op.operands[index]
+    if not isinstance(operand, Address):
+        raise op.unsupported()
+    if operand.base in context.kernel_parameters:
+        offset = context.kernel_parameters[operand.base] + operand.offset
+        return op.code.offset(context.worker_field("parameter_data", "ptr"), offset), 0
+    size = vector_length(op.instruction.modifiers) * op.bits // 8
+    slot, offset = context.frame.find(operand.base, operand.offset) or (None, 0)
+    if slot is None or not 0 <= offset <= slot.distance - size:
+        return None
+    if offset + size > slot.size and not op.has("param"):
+        return None
+    return op.code.offset(slot.pointer, offset), slot.distance if context.is_checked else 0
+
+
+@instruction("ld ldu", _MODIFIERS)
+def load_registers(op: Operation) -> None:
+    code, context, count = op.code, op.context, len(op.names(0))
+    if direct := _direct_place(op, 1):
+        is_fixed = getattr(op.operands[1], "base", "") in context.kernel_parameters
+        elements = [_load_directly(op, index, *direct, is_fixed) for index in range(count)]
+    else:
+        address, flags = generic_address(op, 1), _strength(op)
+        if flags == state.VOLATILE and op.names(0)[0] in context.analysis.loop_deciders:
+            flags = state.DEVICE_SCOPE
+        if flags and not context.is_checked:
+            code.lines.append('fence syncscope("singlethread") seq_cst')
+        elements = load(context, address, op.type, count, flags)
+        if flags:
+            after_strong_access(context, address, 0)
+    for index, element in enumerate(elements):
+        op.assign(element, index, signed=op.is_signed)
+
+
+def _load_directly(op: Operation, index: int, start: Value, marks: int, is_fixed: bool) -> Tracked:
+    code = op.code
+    place = code.offset(start, index * op.bits // 8)
+    tail = f", !invariant.load {INVARIANT}" if is_fixed else ""
+    value = code.load(machine_type(op.type), place, tail)
+    if not marks:
+        return Tracked(value)
+    validity = code.load(f"i{op.bits}", code.offset(place, marks))
+    return Tracked(value, code.binary("xor", validity, -1))
+
+
+@instruction("st", _MODIFIERS)
+def store_registers(op: Operation) -> None:
+    code, context = op.code, op.context
+    elements = [context.read(name, op.type) for name in op.names(1)]
+    if direct := _direct_place(op, 0):
+        start, marks = direct
+        for index, (value, undefined) in enumerate(elements):
+            place = code.offset(start, index * op.bits // 8)
+            code.store(value, place)
+            if marks:
+                validity = integer(op.bits, -1)
+                if undefined:
+                    validity = code.binary("xor", undefined_bits(code, undefined, op.bits), -1)
+                code.store(validity, code.offset(place, marks))
+        return
+    address, flags = generic_address(op, 0), _strength(op)
+    store(context, address, elements, flags)
+    if flags:
+        after_strong_access(context, address, 1)
+
+
+@instruction("prefetch prefetchu applypriority", f"global local L1 L2 {HINTS}")
+def hint(op: Operation) -> None:
+    """There is no cache to act on."""
+
+
+@instruction("createpolicy", f"fractional range global L2::evict_unchanged {HINTS}")
+def cache_policy(op: Operation) -> None:
+    op.result(integer(64, 0))
+
+
+@instruction("cp", f"async shared shared::cta global commit_group wait_group wait_all {HINTS}")
+def copy_asynchronously(op: Operation) -> None:
+    """A checked copy lands only when it is waited for, so a missing wait is found."""
+    code, context = op.code, op.context
+    if op.has("global"):
+        _start_copy(op)
+    elif context.is_checked:
+        if op.has("commit_group", "wait_all"):
+            code.native(access.commit_copies, THREAD)
+        if not op.has("commit_group"):
+            code.native(access.finish_copies, THREAD, op.source(0, "u32") if op.operands else 0)
+
+
+def _start_copy(op: Operation) -> None:
+    code, context = op.code, op.context
+    target, source = generic_address(op, 0, "shared"), generic_address(op, 1, "global")
+    size = op.source(2, "u32").constant
+    if size is None:
+        raise op.unsupported()
+    given = integer(32, size)
+    if len(op.operands) - op.has("L2::cache_hint") > 3:
+        if context.flow.register_type(op.names(3)[0].removeprefix("!")) == "pred":
+            given = code.select(op.source(3, "pred"), 0, given)
+        else:
+            given = op.source(3, "u32")
+    part, elements = min(size, _PART), []
+    for start in range(0, size, part):
+        place = code.binary("add", source, start)
+        if context.is_checked:
+            how = how_of(part, 0 if start else size, 0)
+            value = code.native(access.load_prefix, THREAD, place, how, context.site, given, start)
+        else:
+            value = code.native(access.read_prefix, place, part, given, start)
+        elements.append(Tracked(code.resize(value, 8 * part), thread_undefined(context, 8 * part)))
+    store(context, target, elements, is_deferred=True)

@@ -1,0 +1,168 @@
+"""Copying and setting memory. A copy carries along which bytes are undefined."""
+
+import ctypes
+from typing import NamedTuple
+
+from nfc_tools.executor.runtime.api.streams import require_stream
+from nfc_tools.executor.runtime.api.table import Int, api, give
+from nfc_tools.executor.runtime.device import Device, Failure, Status
+from nfc_tools.executor.runtime.memory import Allocation
+from nfc_tools.executor.runtime.objects import buffer_at
+
+_HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE, _DEFAULT = 1, 2, 3, 4
+
+
+class _Span(NamedTuple):
+    data: int
+    # Null if every byte counts as set.
+    validity: int = 0
+
+    def moved(self, distance: int) -> "_Span":
+        return _Span(self.data + distance, self.validity and self.validity + distance)
+
+
+def _span(device: Device, address: int, size: int, verb: str, must_be_device: bool) -> _Span:
+    target = buffer_at(device.memory, address)
+    if target is None or target.allocation is None:
+        if must_be_device or not address:
+            raise Failure(Status.INVALID_VALUE)
+        return _Span(address)
+    found = target.allocation
+    if not found.holds(address, size):
+        rule, reason = "out-of-bounds", f"has {found.size:,} bytes"
+        if target.is_freed:
+            rule, reason = "use-after-free", "has been freed"
+        message = f"this call {verb} {size:,} bytes from {target}, which {reason}"
+        device.fault(rule, message, notes=target.notes(device.traces))
+        raise Failure(Status.INVALID_VALUE)
+    return _Span(found.region.data, found.region.validity).moved(target.offset)
+
+
+def _drop_validity(device: Device, address: int, size: int) -> None:
+    """A buffer that has been set whole needs no marks, which saves their memory."""
+    found = device.memory.near(address)
+    if found and found.holds(address, size) and found.size == size:
+        found.region.validity = 0
+
+
+@api("cudaMemcpy2D")
+def copy_rows(
+    device: Device,
+    target: int,
+    target_pitch: int,
+    source: int,
+    source_pitch: int,
+    width: int,
+    height: int,
+    kind: Int,
+) -> None:
+    if not 0 <= kind <= _DEFAULT:
+        raise Failure(Status.INVALID_COPY_DIRECTION)
+    if width > min(target_pitch, source_pitch):
+        raise Failure(Status.INVALID_PITCH)
+    if not width or not height:
+        return
+    from_device = kind in (_DEVICE_TO_HOST, _DEVICE_TO_DEVICE)
+    to_device = kind in (_HOST_TO_DEVICE, _DEVICE_TO_DEVICE)
+    read = _span(device, source, source_pitch * (height - 1) + width, "reads", from_device)
+    if not read.validity and height == 1:
+        _drop_validity(device, target, width)
+    written = _span(device, target, target_pitch * (height - 1) + width, "writes", to_device)
+    for row in range(height):
+        into, out_of = written.moved(row * target_pitch), read.moved(row * source_pitch)
+        ctypes.memmove(into.data, out_of.data, width)
+        if into.validity and out_of.validity:
+            ctypes.memmove(into.validity, out_of.validity, width)
+        elif into.validity:
+            ctypes.memset(into.validity, 255, width)
+
+
+@api("cudaMemcpy2DAsync")
+def copy_rows_in_stream(
+    device: Device,
+    target: int,
+    target_pitch: int,
+    source: int,
+    source_pitch: int,
+    width: int,
+    height: int,
+    kind: Int,
+    stream: int,
+) -> None:
+    require_stream(device, stream)
+    copy_rows(device, target, target_pitch, source, source_pitch, width, height, kind)
+
+
+@api("cudaMemcpy")
+def copy(device: Device, target: int, source: int, size: int, kind: Int) -> None:
+    copy_rows(device, target, size, source, size, size, 1, kind)
+
+
+@api("cudaMemcpyAsync")
+def copy_in_stream(
+    device: Device, target: int, source: int, size: int, kind: Int, stream: int
+) -> None:
+    require_stream(device, stream)
+    copy(device, target, source, size, kind)
+
+
+@api("cudaMemcpyPeer cudaMemcpyPeerAsync")
+def copy_between_devices(
+    device: Device, target: int, _: Int, source: int, __: Int, size: int
+) -> None:
+    copy(device, target, source, size, _DEVICE_TO_DEVICE)
+
+
+@api("cudaMemset2D cudaMemset2DAsync")
+def set_rows(device: Device, target: int, pitch: int, byte: Int, width: int, height: int) -> None:
+    if not width or not height:
+        return
+    if height == 1:
+        _drop_validity(device, target, width)
+    written = _span(device, target, pitch * (height - 1) + width, "writes", must_be_device=True)
+    for row in (written.moved(index * pitch) for index in range(height)):
+        ctypes.memset(row.data, byte, width)
+        if row.validity:
+            ctypes.memset(row.validity, 255, width)
+
+
+@api("cudaMemset")
+def set_bytes(device: Device, target: int, byte: Int, size: int) -> None:
+    set_rows(device, target, size, byte, size, 1)
+
+
+@api("cudaMemsetAsync")
+def set_in_stream(device: Device, target: int, byte: Int, size: int, stream: int) -> None:
+    require_stream(device, stream)
+    set_bytes(device, target, byte, size)
+
+
+def _symbol(device: Device, shadow: int) -> Allocation:
+    if shadow not in device.symbols:
+        raise Failure(Status.INVALID_SYMBOL)
+    module, name, size = device.symbols[shadow]
+    return module.variable(name, size)
+
+
+@api("cudaMemcpyToSymbol cudaMemcpyToSymbolAsync")
+def copy_to_symbol(
+    device: Device, symbol: int, source: int, size: int, offset: int, kind: Int
+) -> None:
+    copy(device, _symbol(device, symbol).base + offset, source, size, kind)
+
+
+@api("cudaMemcpyFromSymbol cudaMemcpyFromSymbolAsync")
+def copy_from_symbol(
+    device: Device, target: int, symbol: int, size: int, offset: int, kind: Int
+) -> None:
+    copy(device, target, _symbol(device, symbol).base + offset, size, kind)
+
+
+@api("cudaGetSymbolAddress")
+def symbol_address(device: Device, pointer: int, symbol: int) -> None:
+    give(pointer, "Q", _symbol(device, symbol).base)
+
+
+@api("cudaGetSymbolSize")
+def symbol_size(device: Device, size: int, symbol: int) -> None:
+    give(size, "Q", _symbol(device, symbol).size)

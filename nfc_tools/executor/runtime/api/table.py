@@ -1,0 +1,83 @@
+"""The table of runtime functions, and how C code comes to call them."""
+
+import ctypes
+import re
+import threading
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_type_hints
+
+from nfc_tools.executor.runtime import system
+from nfc_tools.executor.runtime.device import Device, Failure, Status
+from nfc_tools.toolchain.demangle import kernel_name
+
+F = TypeVar("F", bound=Callable[..., Any])
+# A parameter that is a plain `int` in Python is a pointer or a size_t in C.
+Int = Annotated[int, ctypes.c_int]
+
+_VARIANT = re.compile(r"(_v\d)?(_ptsz|_ptds)?$")
+_ONE_AT_A_TIME = threading.RLock()
+
+
+class _Entry(NamedTuple):
+    function: Callable[..., int | None]
+    survives_errors: bool
+
+
+_TABLE: dict[str, _Entry] = {}
+
+
+def api(names: str, *, survives_errors: bool = False) -> Callable[[F], F]:
+    """The function takes the device, then as many of the C arguments as it needs.
+
+    It succeeds by returning, and fails by raising `Failure`. Unless it `survives_errors`, it is not
+    called once a kernel has failed.
+    """
+
+    def enter(function: F) -> F:
+        _TABLE.update(dict.fromkeys(names.split(), _Entry(function, survives_errors)))
+        return function
+
+    return enter
+
+
+def give(address: int, layout: str, *values: float) -> None:
+    """Write through a result pointer."""
+    if not address:
+        raise Failure(Status.INVALID_VALUE)
+    system.put(address, layout, *values)
+
+
+def callback(device: Device, symbol: str) -> Any:
+    """A C function for the symbol. One that is unknown is refused, but only when it is called."""
+
+    def refuse(device: Device) -> None:
+        is_cuda = re.match(r"_*(cu[A-Zdbrsft]|nccl|nv)", symbol)
+        device.refuse(f"`{kernel_name(symbol)}`" + ("" if is_cuda else ", which no source defines"))
+
+    function, survives_errors = _TABLE.get(_VARIANT.sub("", symbol), _Entry(refuse, True))
+
+    def call(*arguments: object) -> int:
+        # ctypes would print an exception, and let the program go on with a made-up result.
+        try:
+            with _ONE_AT_A_TIME:
+                if device.sticky_error and not survives_errors:
+                    return device.sticky_error
+                return function(device, *arguments) or 0
+        except Failure as failure:
+            device.thread.last_error = failure.status
+            return failure.status
+        except MemoryError:
+            device.thread.last_error = Status.OUT_OF_MEMORY
+            return Status.OUT_OF_MEMORY
+        except BaseException:
+            device.channel.fail()
+
+    hints = get_type_hints(function, include_extras=True)
+    kinds = [_c_type(kind) for name, kind in hints.items() if name not in ("device", "return")]
+    return ctypes.CFUNCTYPE(ctypes.c_uint64, *kinds)(call)
+
+
+def _c_type(annotation: Any) -> Any:
+    if annotation is int:
+        return ctypes.c_uint64
+    return get_args(annotation)[1] if get_args(annotation) else annotation

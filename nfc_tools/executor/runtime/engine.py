@@ -1,0 +1,172 @@
+"""Running one launch to its end, and dealing with each event on the way."""
+
+import ctypes
+import math
+import threading
+import time
+from collections.abc import Callable
+from functools import cached_property
+
+from nfc_tools.executor.device import events, state
+from nfc_tools.executor.device.ordering import CHUNKS
+from nfc_tools.executor.device.state import Block, Extent, Memo, Worker
+from nfc_tools.executor.dialect.records import Array, size_of
+from nfc_tools.executor.machine import Effort
+from nfc_tools.executor.messages import Options, Shape
+from nfc_tools.executor.runtime import system
+from nfc_tools.executor.runtime.memory import Memory
+from nfc_tools.executor.runtime.modules import Code, Kernel, Translator
+from nfc_tools.executor.translate.unit import Facts, Named
+
+_NATIVE = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64)
+# Several times what a large GPU can hold at once.
+_MOST_RESIDENT_BLOCKS = 2048
+_MOST_RESIDENT_THREADS = 1 << 17
+_STACK_SPACE = 64 << 30
+_HEAP = 8 << 30
+_PARAMETER_SPACE = 32 << 10
+_PATIENCE = 64
+# Rough costs, which decide only when optimising and sharing out the work pay off.
+_SECONDS_TO_OPTIMISE_AN_INSTRUCTION = 2e-4
+_THREADS_WORTH_A_CORE = 1 << 13
+
+# Deals with an event, and says whether the launch goes on.
+Handler = Callable[[Worker], bool]
+
+
+class Engine:
+    def __init__(self, options: Options, memory: Memory, translator: Translator) -> None:
+        self._options = options
+        self._memory = memory
+        self._translator = translator
+        self._workers: list[Worker] = []
+        self._parameters = memory.allocate("constant", _PARAMETER_SPACE, name="the parameters")
+
+    @cached_property
+    def _launch(self) -> Callable[[int, int], int]:
+        return _NATIVE(self._translator.linker.native("launch"))
+
+    @cached_property
+    def _resume(self) -> Callable[[int, int], int]:
+        return _NATIVE(self._translator.linker.native("resume"))
+
+    def run(
+        self, kernel: Kernel, shape: Shape, parameters: bytes, is_cooperative: bool, handle: Handler
+    ) -> bytes:
+        """Returns a byte for each of the kernel's counted lines, set if it ran."""
+        facts = self._translator.code_of(kernel).facts
+        system.write(self._parameters.region.data, parameters)
+        self._parameters.size = self._parameters.region.size = len(parameters)
+        workspace = self._memory.allocate("variable", 8, is_set=True) if is_cooperative else None
+        symbols = system.words([kernel.module.variable(name).base for name in facts.symbols])
+        shared, local = _extents(facts.shared), _extents(facts.locals)
+        coverage = ctypes.create_string_buffer(len(facts.lines))
+        workers = self._share_out(facts, shape)
+        for worker in workers:
+            self._configure(worker, self._translator.code_of(kernel), shape)
+            worker.symbols = Array(ctypes.addressof(symbols), int)
+            worker.shared_variables = Array(ctypes.addressof(shared), Extent)
+            worker.local_variables = Array(ctypes.addressof(local), Extent)
+            worker.coverage = ctypes.addressof(coverage)
+            worker.grid_workspace = workspace.base if workspace else 0
+            worker.patience = 0 if is_cooperative else _PATIENCE
+        others = [
+            threading.Thread(target=self._drive, args=(worker, kernel, handle), daemon=True)
+            for worker in workers[1:]
+        ]
+        for other in others:
+            other.start()
+        self._drive(workers[0], kernel, handle)
+        for other in others:
+            other.join()
+        if workspace:
+            self._memory.free(workspace)
+        return coverage.raw
+
+    def _share_out(self, facts: Facts, shape: Shape) -> list[Worker]:
+        """A checked run has one worker, so that it finds the same faults every time."""
+        blocks = math.prod(shape.grid)
+        worth = blocks * math.prod(shape.block) // _THREADS_WORTH_A_CORE
+        is_serial = self._options.is_checked or facts.is_order_sensitive
+        count = 1 if is_serial else max(min(self._options.jobs, blocks, worth), 1)
+        while len(self._workers) < count:
+            self._workers.append(self._new_worker(is_first=not self._workers))
+        for index, worker in enumerate(self._workers[:count]):
+            worker.next_block = blocks * index // count
+            worker.end_block = blocks * (index + 1) // count
+        return self._workers[:count]
+
+    def _new_worker(self, *, is_first: bool) -> Worker:
+        blocks = _MOST_RESIDENT_BLOCKS if is_first else 1
+        worker = Worker.at(system.reserve(size_of(Worker)))
+        worker.arena, worker.granules = self._memory.arena, self._memory.granules
+        worker.regions = self._memory.regions
+        worker.blocks = Array(system.reserve(blocks * size_of(Block)), Block)
+        worker.block_storage = system.reserve(blocks * state.BLOCK_STORAGE)
+        worker.stacks = system.reserve(_STACK_SPACE)
+        worker.owners = system.reserve(4 * CHUNKS)
+        worker.memos = Array(system.reserve(state.MEMO_SIZE * size_of(Memo)), Memo)
+        worker.buckets = Array(system.reserve(8 * state.BUCKETS), int)
+        worker.reported = Array(system.reserve(8 * state.REPORTS), int)
+        worker.heap_start = system.reserve(_HEAP)
+        worker.heap_end = worker.heap_start + _HEAP
+        worker.is_checked = self._options.is_checked
+        worker.step_limit = self._options.step_limit
+        worker.parameters = self._parameters.base
+        worker.parameter_data = self._parameters.region.data
+        return worker
+
+    def _configure(self, worker: Worker, code: Code, shape: Shape) -> None:
+        facts = code.facts
+        if worker.chunks > CHUNKS // 2:
+            self._memory.forget_accesses()
+            system.reserve(_MOST_RESIDENT_BLOCKS * state.BLOCK_STORAGE, at=worker.block_storage)
+            worker.chunks = 0
+        worker.entry, worker.runs_blocks = code.entry, facts.runs_blocks
+        worker.registered = self._memory.first_registered
+        worker.shared_count, worker.local_count = len(facts.shared), len(facts.locals)
+        worker.static_size = max((v.offset + v.size for v in facts.shared if v.size), default=0)
+        worker.dynamic_size = shape.shared
+        worker.grid_x, worker.grid_y, worker.grid_z = shape.grid
+        worker.block_x, worker.block_y, worker.block_z = shape.block
+        worker.block_threads = threads = math.prod(shape.block)
+        worker.stack_size = _stack_size(facts)
+        room = min(_MOST_RESIDENT_THREADS, _STACK_SPACE // worker.stack_size) // threads
+        worker.most_resident = min(_MOST_RESIDENT_BLOCKS, room) if facts.is_order_sensitive else 1
+        worker.review_at = 1 if code.effort is Effort.QUICK else state.ALL
+
+    def _drive(self, worker: Worker, kernel: Kernel, handle: Handler) -> None:
+        started = time.perf_counter()
+        event = self._launch(worker.address, 0)
+        while event != events.DONE:
+            if event == events.REVIEW:
+                expected = (time.perf_counter() - started) * worker.end_block / worker.next_block
+                # The first block also pays for touching fresh memory.
+                is_telling = worker.next_block > 4 or expected > 1
+                worker.review_at = 2 * worker.next_block
+                if is_telling and self._optimise_if_it_pays(kernel, expected):
+                    worker.entry = self._translator.code_of(kernel).entry
+                    worker.review_at = state.ALL
+            elif not handle(worker):
+                return
+            event = self._resume(worker.address, 0)
+        kernel.seconds_run += time.perf_counter() - started
+        self._optimise_if_it_pays(kernel, 0)
+
+    def _optimise_if_it_pays(self, kernel: Kernel, expected: float) -> bool:
+        code = self._translator.code_of(kernel)
+        cost = 0.05 + code.facts.instructions * _SECONDS_TO_OPTIMISE_AN_INSTRUCTION
+        pays = code.effort is Effort.QUICK and kernel.seconds_run + expected > 2 * cost
+        if pays:
+            self._translator.prepare(kernel, Effort.FULL)
+        return pays
+
+
+def _extents(variables: list[Named]) -> "ctypes.Array[ctypes.c_uint64]":
+    return system.words([number for each in variables for number in (each.offset, each.size)])
+
+
+def _stack_size(facts: Facts) -> int:
+    wanted = (64 << 10) + facts.frame_size + (1 << 20) * facts.is_recursive
+    # An odd number of cache lines keeps the tops of the stacks from evicting each other.
+    return min(wanted, state.LARGEST_STACK - 4096) // 4096 * 4096 + 320

@@ -1,0 +1,235 @@
+"""From the faults that native code reports to findings that people can act on."""
+
+import struct
+
+from nfc_tools.executor.device import access, events, state
+from nfc_tools.executor.device.state import Thread, Worker
+from nfc_tools.executor.messages import Place, Shape
+from nfc_tools.executor.runtime import system
+from nfc_tools.executor.runtime.memory import Memory
+from nfc_tools.executor.runtime.modules import Kernel
+from nfc_tools.executor.runtime.objects import Target, buffer_at, variable_at
+from nfc_tools.executor.runtime.traces import Traces
+from nfc_tools.executor.translate.unit import Facts
+from nfc_tools.report.finding import Finding, Note, Severity
+
+_USES = {
+    access.USED_IN_BRANCH: "branches on",
+    access.USED_AS_ADDRESS: "makes an address from",
+    access.USED_IN_STORE: "stores",
+    access.USED_IN_ATOMIC: "atomically updates",
+}
+_STRENGTHS = {state.VOLATILE: "volatile ", state.BLOCK_SCOPE: "block-scope atomic "}
+_STOPS = {
+    events.HANG: (
+        "hang",
+        "is still in this loop after {steps:,} steps in which no block finished",
+        "if the kernel does need so long, raise the setting `test.step-limit`",
+    ),
+    events.DEADLOCK: (
+        "barrier-divergence",
+        "waits for ever at this barrier, since the threads it needs wait elsewhere or have exited",
+        "every thread that a barrier counts must reach it",
+    ),
+    events.STACK_OVERFLOW: ("out-of-bounds", "overflows its stack", "limit the recursion"),
+    events.BAD_CALL: (
+        "out-of-bounds",
+        "calls through a pointer that holds no device function of this type",
+        "take the function's address in device code",
+    ),
+    events.TRAP: (
+        "trap",
+        "reaches a trap",
+        "grid.sync() traps unless the kernel is started by cudaLaunchCooperativeKernel",
+    ),
+}
+
+
+def coordinates(index: int, extents: tuple[int, int, int]) -> str:
+    x, y, z = extents
+    numbers = (index % x, index // x % y, index // x // y)
+    return str(numbers[0]) if y == z == 1 else str(numbers if z > 1 else numbers[:2])
+
+
+class Explainer:
+    def __init__(
+        self,
+        kernel: Kernel,
+        facts: Facts,
+        shape: Shape,
+        parameters: bytes,
+        memory: Memory,
+        traces: Traces,
+    ) -> None:
+        self._kernel, self._facts, self._shape = kernel, facts, shape
+        self._parameters, self._memory, self._traces = parameters, memory, traces
+
+    def place(self, site: int) -> Place:
+        return self._kernel.module.place(self._facts.sites[site])
+
+    def finding(self, worker: Worker) -> Finding | None:
+        """None where a closer look shows no fault."""
+        event, thread = worker.event, worker.culprit
+        site, second, third, fourth = (worker.details[index] for index in range(4))
+        match event:
+            case events.BAD_ADDRESS | events.MISALIGNED:
+                return self._bad_access(thread, site, third, fourth, event == events.MISALIGNED)
+            case events.RACE | events.SAME_VALUE:
+                return self._race(worker, site, second, third, fourth)
+            case events.UNDEFINED:
+                return self._undefined(thread, site, second)
+            case events.NOT_A_MEMBER:
+                what = f"is not in the mask {third:#010x} that it gives this warp operation"
+                return self.at(thread, site, "warp-mask", what, "a mask must name every caller")
+            case events.MASK_UNMET | events.LEFT_WARP:
+                return self._absent_lane(thread, site, second, third, fourth, event)
+            case events.LEFT_BLOCK | events.SPLIT_BARRIER:
+                return self._absent_thread(thread, site, second, third, bool(fourth), event)
+        rule, what, advice = _STOPS[event]
+        return self.at(thread, site, rule, what.format(steps=worker.step_limit), advice)
+
+    def at(
+        self,
+        thread: Thread,
+        site: int,
+        rule: str,
+        what: str,
+        advice: str = "",
+        notes: tuple[Note, ...] = (),
+        severity: Severity = "error",
+    ) -> Finding:
+        who = self._who(thread.index, thread.block.serial)
+        message = f"in {self._kernel.name}, {who} {what}"
+        return Finding(*self.place(site), rule, severity, message, advice, notes)
+
+    def _thread(self, index: int) -> str:
+        return f"thread {coordinates(index, self._shape.block)}"
+
+    def _who(self, index: int, block: int) -> str:
+        return f"{self._thread(index)} of block {coordinates(block, self._shape.grid)}"
+
+    def _target(self, address: int) -> Target | None:
+        if variable := variable_at(self._facts, address, self._shape.shared):
+            return variable
+        buffer = self._memory.near(address)
+        for number, (offset, size) in enumerate(self._kernel.parameters[0], 1):
+            value = struct.unpack_from("Q", self._parameters, offset)[0] if size == 8 else 0
+            if buffer and self._memory.near(value) is buffer:
+                return buffer_at(self._memory, address, f"argument {number}")
+        return buffer_at(self._memory, address)
+
+    def _bad_access(
+        self, thread: Thread, site: int, address: int, how: int, is_misaligned: bool
+    ) -> Finding:
+        width = how >> state.WIDTH_SHIFT
+        verb = "updates" if how & state.UPDATES else "writes" if how & state.WRITE else "reads"
+        deed = f"{verb} {width} byte{'s' * (width > 1)} at"
+        target = self._target(address)
+        if target is None:
+            what = f"{deed} {_wild(address)}"
+            advice = "a kernel can use only device, managed and pinned memory"
+            return self.at(thread, site, "out-of-bounds", what, advice)
+        notes = target.notes(self._traces)
+        if target.is_freed:
+            what = f"{deed} {target}, which has been freed"
+            return self.at(thread, site, "use-after-free", what, "", notes)
+        if is_misaligned:
+            what = (
+                f"{deed} {target}, an address that is {address % width} past a multiple of {width}"
+            )
+            advice = "use the wide access only where the pointer and the offset are both aligned"
+            return self.at(thread, site, "misaligned-access", what, advice, notes)
+        what = f"{deed} {target}, which has {target.size:,} bytes"
+        return self.at(thread, site, "out-of-bounds", what, "", notes)
+
+    def _race(self, worker: Worker, site: int, old_site: int, address: int, old: int) -> Finding:
+        thread, new = worker.culprit, worker.answer
+        chunk = old - worker.floor >> state.TIME_SHIFT + state.CHUNK_BITS
+        (block,) = system.get(worker.owners + 4 * chunk, "I")
+        index = old >> state.THREAD_SHIFT & 1023
+        other, target = self._who(index, block), self._target(address)
+        note = Note(*self.place(old_site), f"the {_access(old)} by {other}")
+        if worker.event == events.SAME_VALUE:
+            what = f"stores to {target} the same value as {other}, with nothing to order the two"
+            advice = "this is harmless on today's GPUs; let one thread store, or use an atomic"
+            return self.at(thread, site, "same-value-store", what, advice, (note,), "warning")
+        what = f"makes a {_access(new)} of {target} that races with a {_access(old)} by {other}"
+        if block != thread.block.serial:
+            advice = "between blocks, use atomics, a fence and a flag, or another launch"
+        elif index // 32 == thread.index // 32:
+            advice = "put __syncthreads() or __syncwarp() between them; shuffles order no memory"
+        else:
+            advice = "put __syncthreads() between them"
+        return self.at(
+            thread, site, "data-race", what.replace("a atomic", "an atomic"), advice, (note,)
+        )
+
+    def _undefined(self, thread: Thread, site: int, use: int) -> Finding:
+        origin, address = thread.origin_site, thread.origin_address
+        if origin and not address:
+            what = "uses a value that it shuffled from a lane which took no part"
+            note = Note(*self.place(site), "the value is used here")
+            advice = "keep the other lanes in the shuffle, with a neutral value"
+            return self.at(thread, origin, "warp-mask", what, advice, (note,))
+        target = self._target(address) if origin else None
+        if target is None:
+            what = f"{_USES[use]} a value that comes from a variable which was never set"
+            return self.at(thread, site, "uninitialized-read", what)
+        notes = target.notes(self._traces)
+        if self.place(origin)[:2] != self.place(site)[:2]:
+            notes = (Note(*self.place(site), f"here it {_USES[use]} that value"), *notes)
+        what = f"reads {target}, which was never set, and {_USES[use]} the value"
+        return self.at(thread, origin, "uninitialized-read", what, "", notes)
+
+    def _has_skipped(self, last_access: int, site: int) -> bool:
+        """Whether a thread that exited had gone past the site, rather than returned before it."""
+        sites = self._facts.sites
+        return last_access != 0 and sites[last_access].comes_after(sites[site])
+
+    def _absent_lane(
+        self, thread: Thread, site: int, other_site: int, index: int, mask: int, event: int
+    ) -> Finding | None:
+        if event == events.LEFT_WARP and not self._has_skipped(other_site, site):
+            return None
+        other = self._thread(index)
+        what = (
+            f"gives the mask {mask:#010x}, which names {other}, but that thread does not take part"
+        )
+        doing = "has gone on to here" if event == events.LEFT_WARP else "waits here"
+        note = Note(*self.place(other_site), f"{other} {doing}")
+        advice = "every lane in a mask must make the same call, with the same mask"
+        return self.at(thread, site, "warp-mask", what, advice, (note,))
+
+    def _absent_thread(
+        self, thread: Thread, site: int, other_site: int, index: int, whole_warp: bool, event: int
+    ) -> Finding:
+        other = self._thread(index)
+        notes: tuple[Note, ...] = ()
+        severity: Severity = "error"
+        if event == events.SPLIT_BARRIER:
+            what = f"waits at this barrier while {other}, of the same warp, waits at another"
+            notes = (Note(*self.place(other_site), f"{other} waits here"),)
+        elif self._has_skipped(other_site, site):
+            what = f"waits at a barrier that {other} skips"
+            notes = (Note(*self.place(other_site), f"{other} has gone on to here"),)
+        else:
+            what = f"waits at a barrier that {other} never reaches, having exited"
+            # Hardware does not wait for a warp that has exited.
+            severity = "warning" if whole_warp else "error"
+        advice = "let every thread of the block reach the barrier, and guard the work around it"
+        return self.at(thread, site, "barrier-divergence", what, advice, notes, severity)
+
+
+def _access(record: int) -> str:
+    strength = record & state.STRENGTH
+    manner = _STRENGTHS.get(strength, "atomic ") if strength else ""
+    return manner + ("write" if record & state.WRITE else "read")
+
+
+def _wild(address: int) -> str:
+    """Host addresses differ from run to run, and would make reports differ too."""
+    if address < 1 << 24:
+        return f"address {address:#x}, through a null pointer"
+    if address >> 32 == state.SHARED_TAG >> 32:
+        return "an address far outside any shared variable"
+    return "an address that lies in no device buffer"

@@ -1,0 +1,1 @@
+// Inline code that is loaded with no source is appended to this file.
