@@ -30,10 +30,8 @@ _OVERRULED = re.compile(
 _LINKER_FLAG = re.compile(r"-[lL].+|-fopenmp|-pthread")
 _NVIDIA_LIBRARY = re.compile(r"-l(cu|nv|nccl).*")
 # What a test itself calls.
-_ALWAYS_LINKED = (
-    "cudaMalloc cudaFree cudaMemcpy cudaLaunchKernel cudaDeviceSynchronize cudaGetLastError "
-    "cudaGetErrorName"
-).split()
+_ALWAYS_LINKED = ["cudaMalloc", "cudaFree", "cudaMemcpy", "cudaLaunchKernel"]
+_ALWAYS_LINKED += ["cudaDeviceSynchronize", "cudaGetLastError", "cudaGetErrorName"]
 
 
 class Unit(Struct, frozen=True):

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 
 from nfc_tools.executor.messages import Notice, Options, Place, Request, Start
@@ -18,19 +17,27 @@ from nfc_tools.project.cache import Cache
 from nfc_tools.report.finding import Finding
 
 
+def python_module(name: str, *arguments: str) -> tuple[list[str], dict[str, str]]:
+    """The command and the environment that run a module of this very copy of nfc."""
+    home, environment = str(Path(__file__).parents[2]), dict(os.environ)
+    if not home.startswith(sys.prefix):
+        paths = (*environment.get("PYTHONPATH", "").split(os.pathsep), home)
+        environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, paths)))
+    # -P keeps the working folder's files from standing in for Python's own modules.
+    return [sys.executable, "-P", "-m", name, *arguments], environment
+
+
 class Child:
     def __init__(
         self, options: Options, cache: Cache, *, output: IO[bytes] | int | None = None
     ) -> None:
         """`output` takes the place of the standard output."""
+        from tempfile import TemporaryDirectory
+
         self._folder = TemporaryDirectory(prefix="nfc-")
         (its_requests, requests), (notices, its_notices) = os.pipe(), os.pipe()
         ends = (its_requests, its_notices)
-        # -P keeps the working folder's files from standing in for Python's own modules.
-        command = [sys.executable, "-P", "-m", "nfc_tools.executor.runtime", *map(str, ends)]
-        package_home = str(Path(__file__).parents[2])
-        search_path = os.pathsep.join(filter(None, (os.environ.get("PYTHONPATH"), package_home)))
-        environment = {**os.environ, "PYTHONPATH": search_path}
+        command, environment = python_module("nfc_tools.executor.runtime", *map(str, ends))
         self._process = subprocess.Popen(command, pass_fds=ends, stdout=output, env=environment)
         for end in ends:
             os.close(end)
@@ -44,7 +51,7 @@ class Child:
             self._requests.flush()
 
     def notices(self, seconds: float | None = None) -> Iterator[Notice]:
-        """Until the child ends. It is killed, and TimeoutError raised, once `seconds` have passed."""
+        """Until the child ends. After `seconds` it is killed, and TimeoutError is raised."""
         timer = threading.Timer(seconds or threading.TIMEOUT_MAX, self._process.kill)
         timer.daemon = True
         timer.start()

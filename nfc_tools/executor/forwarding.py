@@ -1,4 +1,4 @@
-"""The few lines of C that are linked into a user's library to lead its unresolved calls to Python."""
+"""The few lines of C, linked into a user's library, that lead its unresolved calls to Python."""
 
 import platform
 

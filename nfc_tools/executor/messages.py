@@ -142,5 +142,6 @@ Notice = Finding | Returned | Ending | Lines | Launched
 
 def identity(finding: Finding) -> object:
     """Equal for findings that are one fault: a race has a pair of lines, and any other has one."""
-    places = [finding, *(finding.notes[:1] if finding.rule in _PAIRED_RULES else ())]
-    return finding.rule, finding.severity, frozenset((each.path, each.line) for each in places)
+    others = finding.notes[:1] if finding.rule in _PAIRED_RULES else ()
+    lines = {(finding.path, finding.line), *((note.path, note.line) for note in others)}
+    return finding.rule, finding.severity, frozenset(lines)

@@ -136,7 +136,7 @@ def _number(name: str, kind: CType, value: Any) -> bytes:
 def _field_values(name: str, kind: CType, value: Any) -> list[tuple[Any, Any]]:
     names = [field.name for field in kind.fields]
     if isinstance(value, np.void) and value.dtype.names:
-        value = tuple(value)
+        value = [value[field] for field in value.dtype.names]
     if isinstance(value, tuple | list) and len(value) == len(names):
         return list(zip(kind.fields, value, strict=True))
     if isinstance(value, Mapping) and value.keys() <= set(names):

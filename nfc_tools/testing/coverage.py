@@ -39,6 +39,12 @@ class Coverage(Struct):
         ]
         return Table("Kernel lines", ("file", "lines", "run", "not run"), rows)
 
+    def by_file(self) -> list[dict[str, object]]:
+        return [
+            {"path": path, "lines": len(lines), "missed": sorted(n for n in lines if not lines[n])}
+            for path, lines in sorted(self.files.items())
+        ]
+
     def lcov(self, root: Path) -> str:
         """Lines are marked, not counted, so a line that ran has one hit."""
         records = []

@@ -77,7 +77,7 @@ class Library:
 
     def _build(self, extra: str) -> "_Built":
         session = session_for(self._folder)
-        units = []
+        units: list[Unit] = []
         for path in self._paths:
             if not path.is_file():
                 raise FileNotFoundError(f"load() names {path}, which does not exist")

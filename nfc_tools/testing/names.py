@@ -7,10 +7,18 @@ from collections import defaultdict
 from nfc_tools.toolchain.demangle import kernel_name
 
 _SPELLINGS = {
-    **{"half": "__half", "half2": "__half2", "nv_bfloat16": "__nv_bfloat16"},
-    **{"int8_t": "signed char", "uint8_t": "unsigned char", "int16_t": "short"},
-    **{"uint16_t": "unsigned short", "int32_t": "int", "uint32_t": "unsigned int"},
-    **{"int64_t": "long", "uint64_t": "unsigned long", "size_t": "unsigned long"},
+    "half": "__half",
+    "half2": "__half2",
+    "nv_bfloat16": "__nv_bfloat16",
+    "int8_t": "signed char",
+    "uint8_t": "unsigned char",
+    "int16_t": "short",
+    "uint16_t": "unsigned short",
+    "int32_t": "int",
+    "uint32_t": "unsigned int",
+    "int64_t": "long",
+    "uint64_t": "unsigned long",
+    "size_t": "unsigned long",
 }
 _GENERATED = ("__device_stub__", "__wrapper__device_stub_")
 

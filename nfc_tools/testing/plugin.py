@@ -1,4 +1,4 @@
-"""The pytest plugin. Every pytest run loads it, so it imports nothing until a test loads a kernel."""
+"""The pytest plugin. Every pytest run loads it, so it imports nothing until a kernel runs."""
 
 from __future__ import annotations
 

@@ -16,10 +16,10 @@ from nfc_tools.executor.messages import Call, Ending, Image, Lines, Load, Option
 from nfc_tools.project.project import Project
 from nfc_tools.report.finding import Finding
 from nfc_tools.report.wording import short_path
+from nfc_tools.testing import inputs
 from nfc_tools.testing.choices import backend_name, options_for
 from nfc_tools.testing.coverage import Coverage
 from nfc_tools.testing.failures import KernelFault, KernelWarning
-from nfc_tools.toolchain.builder import Build
 
 
 class Refused(NfcError):
@@ -35,7 +35,7 @@ class Session:
         self.project, self.options = project, options
         self.coverage = Coverage()
         self.warnings: list[Finding] = []
-        self.built: list[tuple[Plan, list[Build]]] = []
+        self.built: list[inputs.Built | None] = []
         self.calls = 0
         # Is told the name, the request and the answer of every call.
         self.observer: Callable[[str, Call, Returned], None] | None = None
@@ -48,11 +48,13 @@ class Session:
     def build(self, plan: Plan) -> Image:
         # A new builder each time, since a test may write a source and then load it.
         self.project.forget_contents()
+        libraries = Libraries(self.project, self.options)
         try:
-            image, builds = Libraries(self.project, self.options).build(plan)
+            image, builds = libraries.build(plan)
         except BuildFailed as failure:
+            self.built.append(None)
             raise KernelFault(failure.findings) from None
-        self.built.append((plan, builds))
+        self.built.append(inputs.built(libraries, plan, builds))
         return image
 
     def call(self, name: str, image: Image, call: Call) -> Returned:

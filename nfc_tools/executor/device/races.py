@@ -33,7 +33,7 @@ _ATOMIC = DEVICE_SCOPE | WRITE
 
 @inline
 def distance_between(first: int, second: int, floor: int) -> int:
-    """0 for one thread, then higher for one warp, one block, and an older barrier phase or block."""
+    """0 for one thread, then higher for one warp, one block, and an older phase or block."""
     if first < floor:
         return 3
     difference = thread_of(first ^ second)

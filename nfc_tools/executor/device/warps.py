@@ -121,7 +121,7 @@ def shuffle_lanes(warp: Warp, lanes: int, mode: int) -> None:
 @native
 def combine_lanes(warp: Warp, lanes: int, operation: int) -> None:
     """Votes, matches and reductions. The top half of a result holds the lanes that took part."""
-    total = ALL_LANES if operation == REDUCE_MIN or operation == REDUCE_AND else 0
+    total = ALL_LANES * ((operation == REDUCE_MIN) | (operation == REDUCE_AND))
     undefined = 0
     for lane in range(32):
         if lanes >> lane & 1:

@@ -11,9 +11,16 @@ from nfc_tools.executor.dialect.marks import NATIVES, Native
 from nfc_tools.executor.dialect.records import layout, size_of
 
 _INTEGER_OPERATORS = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "udiv", ast.Mod: "urem"},
-    **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
-    **{ast.LShift: "shl", ast.RShift: "lshr"},
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.FloorDiv: "udiv",
+    ast.Mod: "urem",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.LShift: "shl",
+    ast.RShift: "lshr",
 }
 _FLOAT_OPERATORS = {ast.Add: "fadd", ast.Sub: "fsub", ast.Mult: "fmul", ast.Div: "fdiv"}
 _ORDERINGS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
@@ -45,7 +52,7 @@ def symbol(name: str) -> str:
 def compile_native(native: Native) -> Compiled:
     hints = get_type_hints(native.function)
     result = _machine_type(hints.pop("return"))
-    body, callees = native.instructions, ()
+    body, callees = native.instructions, tuple[str, ...]()
     if not body:
         function = _Function(native, hints, result)
         body, callees = function.text(), tuple(function.callees)
@@ -242,7 +249,7 @@ class _Function:
                 raise SyntaxError(f"not native: {ast.unparse(function)}")
         values = ", ".join(self._value(argument).typed for argument in arguments)
         call = f"call {_machine_type(kind)} @{callee}({values})"
-        if kind is type(None):
+        if _machine_type(kind) == "void":
             self._lines.append(call)
             return _Value("")
         return self._emit(call, kind)

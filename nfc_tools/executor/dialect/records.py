@@ -2,7 +2,17 @@
 
 import ctypes
 from functools import cache
-from typing import Annotated, Any, Generic, Self, TypeVar, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    Self,
+    TypeVar,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 WORD = 8
 T = TypeVar("T")
@@ -40,7 +50,7 @@ class Record:
 
 # Set from outside the class, so that type checkers still refuse a misspelt field.
 Record.__getattr__ = Record._get  # type: ignore[attr-defined]
-Record.__setattr__ = Record._set  # type: ignore[method-assign]
+Record.__setattr__ = Record._set  # type: ignore[method-assign, assignment]
 
 
 class Array(Generic[T]):
@@ -52,23 +62,26 @@ class Array(Generic[T]):
 
     def __getitem__(self, index: int) -> T:
         place = self.address + index * size_of(self._element)
-        is_word = self._element is int
-        item: T = ctypes.c_uint64.from_address(place).value if is_word else self._element.at(place)
-        return item
+        word = ctypes.c_uint64.from_address(place)
+        return cast(T, word.value if self._element is int else self._element.at(place))
 
     def __setitem__(self, index: int, word: int) -> None:
         ctypes.c_uint64.from_address(self.address + index * WORD).value = word
 
 
-@cache
+_LAYOUTS: dict[type, dict[str, tuple[int, Any, bool]]] = {}
+
+
 def layout(record: type) -> dict[str, tuple[int, Any, bool]]:
     """Each field's offset and type, and whether it is an array within the record."""
-    fields, offset = {}, 0
-    for name, kind in _fields(record).items():
-        is_inline = get_origin(kind) is Annotated
-        fields[name] = (offset, get_args(kind)[0] if is_inline else kind, is_inline)
-        offset += _field_size(kind)
-    return fields
+    if record not in _LAYOUTS:
+        fields, offset = {}, 0
+        for name, kind in _fields(record).items():
+            is_inline = get_origin(kind) is Annotated
+            fields[name] = (offset, get_args(kind)[0] if is_inline else kind, is_inline)
+            offset += _field_size(kind)
+        _LAYOUTS[record] = fields
+    return _LAYOUTS[record]
 
 
 @cache

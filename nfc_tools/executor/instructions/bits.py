@@ -1,4 +1,4 @@
-"""Logic, shifts and bit fields. They pack and unpack data, so they follow undefined bits exactly."""
+"""Logic, shifts and bit fields. They pack data, so they follow undefined bits exactly."""
 
 from collections.abc import Callable
 

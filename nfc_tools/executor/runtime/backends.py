@@ -59,7 +59,7 @@ class Runtime:
 
 
 class Executor(Runtime):
-    """Its buffers have exact bounds and their arguments' names, and a failed kernel is forgotten."""
+    """Its buffers have exact bounds and names, and a kernel's failure ends with the call."""
 
     def __init__(self, library: Loaded, device: "Device") -> None:
         super().__init__(library)

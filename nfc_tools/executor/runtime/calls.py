@@ -1,4 +1,4 @@
-"""Carrying out a test's call: its buffers go to the device, the function runs, and they come back."""
+"""Carrying out a test's call: buffers go to the device, the function runs, and they return."""
 
 import ctypes
 import struct

@@ -60,7 +60,7 @@ class Memory:
     def allocate(
         self, kind: Kind, size: int, *, name: str = "", lead: int = 0, is_set: bool = False
     ) -> Allocation:
-        """`lead` misaligns it. Unless `is_set`, its bytes start undefined. May raise MemoryError."""
+        """`lead` misaligns it. Unless `is_set`, its bytes are undefined. May raise MemoryError."""
         if size > model.MEMORY - self.used:
             raise MemoryError
         # The room on each side is at least the buffer's own size.
