@@ -35,6 +35,10 @@ def chosen_sources(project: Project, selection: Selection) -> list[SourceFile]:
     return selection.affected(project, candidates)
 
 
+def flags_for(source: SourceFile) -> tuple[str, ...]:
+    return ("-c", "-Xptxas=-v") if source.language == "cuda" else ("-c",)
+
+
 def built(
     project: Project,
     builder: Builder,
@@ -65,7 +69,7 @@ def built(
         if isinstance(outcome, MissingTool):
             lacking[str(outcome)].append(source)
         elif isinstance(outcome, OutOfTime):
-            result.skipped.append(Remark(path, "not compiled: the time budget ran out"))
+            result.skipped.append(Remark(path, f"not compiled: {outcome}"))
         elif not isinstance(outcome, Build):
             result.problems.append(Remark(path, str(outcome)))
         elif sdk := foreign_sdk(project, source, outcome):
@@ -90,9 +94,8 @@ def _compile_all(
     queue: list[Job] = []
     layout = LayoutReuse(project, builder)
     for source in sources:
-        flags = ("-c", "-Xptxas=-v") if source.language == "cuda" else ("-c",)
         try:
-            job = builder.job(source, flags)
+            job = builder.job(source, flags_for(source))
             if build := builder.cached(job) or layout.reused(job):
                 outcomes[source] = build
             else:

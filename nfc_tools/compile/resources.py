@@ -11,7 +11,9 @@ from nfc_tools.toolchain.builder import Build
 from nfc_tools.toolchain.demangle import demangle, kernel_name
 
 _ENTRY = re.compile(r"^ptxas info *: Compiling entry function '(.+)' for '(\w+)'$", re.MULTILINE)
-_LONGEST_NAME = 100
+_LONGEST_NAME = 240
+
+FIGURES = ("registers", "shared_memory", "stack", "spill_stores", "spill_loads")
 
 
 class Resources(Struct, frozen=True):
@@ -64,8 +66,7 @@ def _table(path: str, kernels: list[Resources]) -> Table:
         name = name.removeprefix("void ")
         if len(name) > _LONGEST_NAME:
             name = f"{name[: _LONGEST_NAME // 2]}...{name[-_LONGEST_NAME // 2 :]}"
-        sizes = (kernel.shared_memory, kernel.stack, kernel.spill_stores, kernel.spill_loads)
-        rows.append((kernel.arch, kernel.registers, *sizes, name))
+        rows.append((kernel.arch, *attrgetter(*FIGURES)(kernel), name))
     columns = ("arch", "registers", "shared", "stack", "spill stores", "spill loads", "kernel")
     return Table(path, columns, rows)
 

@@ -60,6 +60,10 @@ def run(
     }
     if tables:
         result.tables = resource_tables(kernels)
+    if tables and selection.changes:
+        from nfc_tools.compile.moves import add_moves
+
+        add_moves(result, project, builder, selection.changes, builds, deadline)
     return result
 
 

@@ -75,7 +75,8 @@ class Diagnostics:
     def _traced(self, finding: Finding) -> Finding:
         """Points at the project's own code, and names the source that was being compiled."""
         notes = [note for note in finding.notes if not note.path.startswith(self._scratch)]
-        if finding.path.startswith(self._scratch):
+        # Generated files are gone when the finding is read, and "<command-line>" is no file.
+        if finding.path.startswith((self._scratch, f"{self._folder}/<")):
             finding = replace(finding, path=self._source, line=1, column=1)
         if self._source not in (finding.path, *(note.path for note in notes)):
             notes.append(Note(self._source, 1, 1, "while compiling this file"))

@@ -237,3 +237,14 @@ def test_a_killed_compiler_is_explained(workspace):
     workspace.write("cxx", '#!/bin/sh\n[ "$1" = --version ] || kill -9 $$\n').chmod(0o755)
     done = workspace.nfc("compile", env={"CXX": "./cxx"})
     assert (done.returncode, "memory" in done.stdout) == (2, True)
+
+
+def test_since_shows_how_resources_moved(workspace):
+    workspace.write("include/tile.h", "constexpr int TILE = 64;\n")
+    workspace.write("a.cu", '#include "tile.h"\n' + KERNEL.replace("[64]", "[TILE]"))
+    workspace.commit()
+    workspace.write("include/tile.h", "constexpr int TILE = 128;\n")
+    moves = workspace.report("compile", "-Iinclude", "--since=HEAD")["stages"]["compile"]["moves"]
+    assert [(each["resource"], each["before"], each["after"]) for each in moves] == [
+        ("shared_memory", 256, 512)
+    ]
