@@ -38,6 +38,10 @@ def command(
         ),
     ] = None,
     no_compile: Annotated[bool, Option("--no-compile", help="Compare tokens only.")] = False,
+    run_tests: Annotated[
+        bool,
+        Option("--run-tests", help="Compare kernel tests' outputs on both sides. Runs the code."),
+    ] = False,
     summary: Annotated[
         Path | None, Option("--summary", metavar="FILE", help="Add a Markdown summary to FILE.")
     ] = None,
@@ -64,6 +68,8 @@ def command(
 
     if (staged or commit_msg) and (revision or each or claimed):
         raise NfcError("--staged and --commit-msg verify the index, and take no revision")
+    if run_tests and no_compile:
+        raise NfcError("--run-tests needs a compiler, so it cannot go with --no-compile")
     started = time.monotonic()
     project = session.open_project(
         None,
@@ -96,7 +102,7 @@ def command(
             comparisons.of_index(store) if staged else comparisons.of_work_tree(project, store)
         ]
 
-    result, found = stage.run(project, store, chosen, compiles=not no_compile)
+    result, found = stage.run(project, store, chosen, compiles=not no_compile, runs_tests=run_tests)
     if not chosen and (commit_msg or claimed):
         result.skip_reason = "no commit claims to have no functional change"
     result.seconds = time.monotonic() - started

@@ -42,7 +42,9 @@ def format_cpp(
         result = formatter.settle(result, ranges)
     remark = ""
     if gave_up_at:
-        remark = f"clang-format cannot parse the code at line {gave_up_at}, and left it as it was"
+        remark = (
+            f"clang-format cannot parse the code at line {gave_up_at}, so that part is unchecked"
+        )
     return Formatted(result, remark, formatter.used_macros)
 
 

@@ -140,10 +140,7 @@ class Macros:
 
     def quoted_spans(self, words: Words) -> Iterator[range]:
         """The runs of `words` that some macro turns into text and nothing else."""
-        present = set(words)
-        known = present & self._candidates
-        known.update(filter(QUOTING_NAME.search, filter(bytes.isupper, present)))
-        quoting_names = set(filter(self.quoting, known))
+        quoting_names = self._quoting_names(words)
         for index in find_all(words, quoting_names) if quoting_names else ():
             if word_at(words, index - 1) in (b"define", b"undef", b"ifdef", b"ifndef"):
                 continue
@@ -152,6 +149,12 @@ class Macros:
             elif (opening := enclosing(words, index)) is not None and words[opening] == b"(":
                 # The macro is handed to another, which may apply it to any other argument.
                 yield from _quoted_arguments(words, opening, _EVERYTHING)
+
+    def _quoting_names(self, words: Words) -> set[bytes]:
+        present = set(words)
+        known = present & self._candidates
+        known.update(filter(QUOTING_NAME.search, filter(bytes.isupper, present)))
+        return set(filter(self.quoting, known))
 
     def _work_out(self, name: bytes) -> Quoting:
         if name in self._families:
@@ -164,18 +167,21 @@ class Macros:
 
     def _quoting_of(self, definition: Definition) -> Quoting:
         body, parameters = definition.body, definition.parameters or ()
-        # A body that ends in a macro's name takes the arguments that follow the call.
-        last = body[-3] if word_at(body, len(body) - 2) in PASTES and len(body) > 2 else b""
-        if any(word not in parameters and self.quoting(word) for word in (last, *body[-1:])):
-            return _EVERYTHING
         quoted = {index for span in self.quoted_spans(body) for index in span}
+        for index in find_all(body, self._quoting_names(body) - set(parameters)):
+            if word_at(body, index + 1) != b"(":
+                # The call is completed elsewhere, with arguments that cannot be told from here.
+                opening = enclosing(body, index)
+                if opening is None or body[opening] != b"(" or PASTES.intersection(body):
+                    return _EVERYTHING
+            elif definition.is_variadic:
+                # Several arguments in one can reach any parameter of the callee.
+                call = range(index, closing(body, index + 1))
+                quoted.update(at for at in call if body[at] == parameters[-1])
         for index in find_all(body, HASHES):
             quoted.add(index + 1)
             if body[index + 1 : index + 3] == (b"__VA_OPT__", b"("):
                 quoted.update(range(index, closing(body, index + 2)))
-        for index in find_all(body, PASTES):
-            if self.quoting(word_at(body, index - 1)) and word_at(body, index + 2) == b"(":
-                quoted.update(range(index + 2, closing(body, index + 2)))
         positions = set()
         for position, parameter in enumerate(parameters):
             uses = set(find_all(body, (parameter,)))

@@ -5,7 +5,7 @@ each name, comments included. It may find too much, which only makes a proof str
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from nfc_tools.source.macros import LINE_NAMES, Macros
 from nfc_tools.source.macros_lines import LineUses, Use
@@ -18,6 +18,9 @@ _OPENING = re.compile(rb"(?:\s|/\*.*?\*/)*+\(", re.S)
 # A name in a comment can be followed by a lone parenthesis.
 _LONGEST_CALL = 2**14
 _CONTEXT = 400
+# Beyond this many names, one pass over a text is quicker than a search for each.
+_MOST_SEARCHES = 40
+_WORDS_ONLY = re.sub(rb"[^\w$]", b" ", bytes(range(256)))
 _BRACE = re.compile(_OPAQUE + rb"|[{}]", re.S)
 _BODY = re.compile(rb"(?:\s|const\b|noexcept\b)*+\{")
 
@@ -25,18 +28,17 @@ _BODY = re.compile(rb"(?:\s|const\b|noexcept\b)*+\{")
 def calls_of(names: Iterable[bytes], texts: Sequence[bytes]) -> Iterator[Words]:
     """Each distinct call of one of `names`, and each call that is handed one of them."""
     calls = set()
-    for name in names:
-        for text, end in _occurrences(name, texts):
-            if _OPENING.match(text, end):
-                calls.add(name + _until_closed(_PARENTHESIS, text, end, depth=0))
-                continue
-            before = _words(_lines_up_to(text, end))
-            opening = enclosing(before, len(before))
-            line = _words(text[max(text.rfind(b"\n", 0, end), end - _LONGEST_CALL, 0) : end])
-            is_in_string = b'"' in line
-            if not is_in_string and opening and before[opening] == b"(":
-                rest = _until_closed(_PARENTHESIS, text, end, depth=1)
-                calls.add(b" ".join([*before[opening - 1 :], rest]))
+    for name, text, end in _occurrences(set(names), texts):
+        if _OPENING.match(text, end):
+            calls.add(name + _until_closed(_PARENTHESIS, text, end, depth=0))
+            continue
+        before = _words(_lines_up_to(text, end))
+        opening = enclosing(before, len(before))
+        line = _words(text[max(text.rfind(b"\n", 0, end), end - _LONGEST_CALL, 0) : end])
+        is_in_string = b'"' in line
+        if not is_in_string and opening and before[opening] == b"(":
+            rest = _until_closed(_PARENTHESIS, text, end, depth=1)
+            calls.add(b" ".join([*before[opening - 1 :], rest]))
     return map(_words, sorted(calls))
 
 
@@ -62,7 +64,7 @@ def _definitions(
     name: bytes, position: int, texts: Sequence[bytes]
 ) -> Iterator[tuple[Words, bytes]]:
     """The body of each function of this name, and what it calls the parameter at `position`."""
-    for text, end in _occurrences(name, texts) if is_name(name) else ():
+    for _, text, end in _occurrences([name], texts) if is_name(name) else ():
         if not _OPENING.match(text, end):
             continue
         head = _until_closed(_PARENTHESIS, text, end, depth=0)
@@ -76,16 +78,26 @@ def _definitions(
                 yield _words(_until_closed(_BRACE, text, end + len(head), depth=0)), declared[-1]
 
 
-def _occurrences(name: bytes, texts: Sequence[bytes]) -> Iterator[tuple[bytes, int]]:
-    """The texts that hold `name` as a whole word, each time with the offset of its end."""
+def _occurrences(
+    names: Collection[bytes], texts: Sequence[bytes]
+) -> Iterator[tuple[bytes, bytes, int]]:
+    """Each name that stands as a whole word, with its text and the offset of its end."""
     for text in texts:
-        end = 0
-        while (start := text.find(name, end)) >= 0:
-            end = start + len(name)
-            if not is_name(text[start - 1 : end]) and (
-                end == len(text) or not is_name(text[start : end + 1])
-            ):
-                yield text, end
+        present = names
+        if len(names) > _MOST_SEARCHES:
+            present = set(text.translate(_WORDS_ONLY).split()).intersection(names)
+        if len(present) > _MOST_SEARCHES:
+            yield from (
+                (each[0], text, each.end()) for each in _PIECE.finditer(text) if each[0] in present
+            )
+            continue
+        for name in present:
+            end = 0
+            while (start := text.find(name, end)) >= 0:
+                end = start + len(name)
+                neighbours = text[max(start - 1, 0) : start] + text[end : end + 1]
+                if not neighbours.translate(_WORDS_ONLY).strip():
+                    yield name, text, end
 
 
 def _lines_up_to(text: bytes, end: int) -> bytes:

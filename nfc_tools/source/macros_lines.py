@@ -71,10 +71,11 @@ class LineUses:
         self._macros = macros
         self._line_parameter = line_parameter or macros.line_parameters.get
         self._uses = dict.fromkeys(LINE_NAMES, Use.VALUE)
+        self._known = macros.names.keys() | LINE_NAMES
         self._depth = 0
 
     def in_words(self, words: Words) -> Iterator[LineUse]:
-        known = set(words) & (self._macros.names.keys() | LINE_NAMES)
+        known = self._known.intersection(words)
         names = set(filter(self.of_name, known))
         for index in find_all(words, names) if names else ():
             use = self.of_name(words[index])
@@ -85,7 +86,7 @@ class LineUses:
             yield LineUse(span, is_data)
 
     def may_be_data(self, words: Words) -> bool:
-        known = (self._macros.names.keys() | LINE_NAMES).intersection(words)
+        known = self._known.intersection(words)
         return any(self.of_name(name) > Use.MESSAGE for name in known)
 
     def of_name(self, name: bytes) -> Use:

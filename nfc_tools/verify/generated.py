@@ -1,7 +1,7 @@
 """The second step: judging the files whose tokens differ by the code that they compile to."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +19,7 @@ from nfc_tools.verify.builds import Compilers, Result
 from nfc_tools.verify.comparisons import Comparison
 from nfc_tools.verify.edits import Edit, Version, edits_between
 from nfc_tools.verify.macro_facts import MacroFacts
-from nfc_tools.verify.outputs import covering_tests
+from nfc_tools.verify.outputs import compared_outputs, covering_tests
 from nfc_tools.verify.plans import plans_for
 from nfc_tools.verify.reach import doubts
 from nfc_tools.verify.sources import Sources
@@ -48,7 +48,9 @@ def judge_all(
     results = iter(in_threads(compare, every_plan, jobs=trusted.jobs, label="verify"))
     facts = MacroFacts(sources.scan)
     return [
-        _Judge(sources, facts, comparison, pending, [next(results) for _ in each]).verdicts()
+        _Judge(sources, facts, comparison, pending, [next(results) for _ in each]).verdicts(
+            runs_tests
+        )
         for (comparison, pending), each in zip(work, plans, strict=True)
     ]
 
@@ -74,14 +76,26 @@ class _Judge:
             for coverage, revision in zip(coverages, (comparison.old, comparison.new), strict=True)
         )
 
-    def verdicts(self) -> dict[Change, Verdict]:
+    def verdicts(self, runs_tests: bool) -> dict[Change, Verdict]:
         found = {}
         for change, first in self._pending.items():
             try:
                 found[change] = self._judge(change, first)
             except RecursionError:
                 found[change] = replace(first, reason="the code is nested too deeply to compare")
+        compare = cache(partial(compared_outputs, self._sources, self._comparison))
+        for change, verdict in found.items():
+            if verdict.verdict != "same" and (tests := self._tests(change)):
+                offer = (
+                    f"--run-tests would run {', '.join(tests)} on both sides, and compare outputs"
+                )
+                found[change] = replace(verdict, notes=(compare(tests) if runs_tests else offer,))
         return found
+
+    def _tests(self, change: Change) -> tuple[str, ...]:
+        """Those that load a source which holds the edit, and which compiles on both sides."""
+        results = (each for each in self._results if each.targets and _involves(each, change))
+        return tuple(covering_tests(self._comparison.new, {each.plan.new.path for each in results}))
 
     def _judge(self, change: Change, first: Verdict) -> Verdict:
         results = [result for result in self._results if _involves(result, change)]
@@ -174,6 +188,8 @@ class _Judge:
         )
         if change.path != change.old_path:
             remarks.insert(0, f"renamed from {change.old_path}")
+        if (left_out := results[0].plan.left_out) and list(paths) != [change.path]:
+            remarks.append(f"not compiled, as the settings say: {count(left_out, 'includer')}")
         dropped = dict.fromkeys(
             flag
             for each in results

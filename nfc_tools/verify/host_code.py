@@ -21,7 +21,11 @@ _EXPORTS = (".globl", ".global", ".weak")
 _ATTRIBUTES = (*_EXPORTS, ".local", ".hidden", ".protected", ".internal", ".type")
 _DEFINITIONS = (".comm", ".lcomm", ".set", ".equ", ".weakref")
 _IGNORED = (".size", ".ident", ".addrsig", ".addrsig_sym")
-_REGISTRATION = re.compile(r"__sti____cudaRegisterAll|__nv_cudaEntityRegisterCallback")
+_REGISTRATION = re.compile(
+    r"_ZL24__sti____cudaRegisterAllv|_ZL31__nv_cudaEntityRegisterCallbackPPv"
+)
+_EXIT = re.compile(r"\w+ exit(@PLT)?")
+_LONGEST_STAND_IN = 12
 
 
 def host_program(assembly: str) -> Program:
@@ -43,7 +47,7 @@ class _Reader:
         self._attributes: dict[str, set[str]] = defaultdict(set)
         self._anonymous: set[str] = set()
         self._files: dict[str, str] = {}
-        self._places: dict[str, set[int]] = defaultdict(set)
+        self._places: dict[str, set[tuple[str, int]]] = defaultdict(set)
 
     def read(self, line: str) -> None:
         if not line or line.startswith(("#", "//")):
@@ -52,7 +56,8 @@ class _Reader:
         rest = "".join(others)
         if word == ".loc":
             file, number = rest.split()[:2]
-            self._places[self._files.get(file, "")].add(int(number))
+            owner = self._current.get(self._section, "")
+            self._places[owner].add((self._files.get(file, ""), int(number)))
         elif word == ".file":
             if found := _FILE.match(rest):
                 path = os.path.join(found[2] or "", found[3]).encode("latin-1")
@@ -136,7 +141,7 @@ class _Reader:
         for name, unit in units.items():
             # nvcc's own code registers each kernel and variable under its name, in an order that
             # cannot matter. Those names are compared in the PTX.
-            if _REGISTRATION.search(name):
+            if _REGISTRATION.fullmatch(name):
                 unit.lines, unit.references = [], []
             # An empty object, of which library headers hold many.
             unit.is_disposable |= unit.lines[-1:] == [".zero 1"]
@@ -147,7 +152,11 @@ class _Reader:
             if name not in units and any(".weak" in one for one in each)
         )
         units[".undefined"], owners[".undefined"] = Unit(foreign, [], is_root=True), ".undefined"
-        return Program("host", units, owners, self._places)
+        lines = defaultdict(set)
+        for name, places in self._places.items():
+            for file, line in () if _stands_in_for_device_code(self._bodies[name]) else places:
+                lines[file].add(line)
+        return Program("host", units, owners, lines)
 
     def _unit(self, name: str, owners: dict[str, str], used: set[str]) -> Unit:
         attributes = self._attributes.get(name, set())
@@ -178,3 +187,9 @@ class _Reader:
             else:
                 unit.lines.append(f"{word} {_SYMBOL.sub(link, operands)}")
         return unit
+
+
+def _stands_in_for_device_code(body: list[str]) -> bool:
+    """nvcc gives the host a function that only exits, on the lines of each `__device__` one."""
+    instructions = [line for line in body if not line.startswith(".")]
+    return len(instructions) <= _LONGEST_STAND_IN and any(map(_EXIT.fullmatch, instructions))

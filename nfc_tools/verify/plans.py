@@ -39,6 +39,8 @@ class Plan(Struct, frozen=True, eq=False):
     configuration: str
     old: Side
     new: Side
+    # How many further sources that include an edited file the settings exclude.
+    left_out: int
 
     @property
     def name(self) -> str:
@@ -71,23 +73,20 @@ class _Survey:
             [self._chosen] if self._chosen else list(self._project.settings.configurations) or [""]
         )
 
-    def compiled_sources(self, edited: Sequence[str]) -> set[str]:
-        """The edited sources, and those that may include an edited file."""
+    def affected_sources(self, edited: Sequence[str]) -> dict[str, bool]:
+        """The edited sources and those that may include an edited file; true if it is excluded."""
         settings = self._project.settings
         excludes = settings.exclude + settings.compile.exclude
         sources = {path: file for path, file in self._files.items() if file and _is_source(file)}
-        others = [
-            self._folder / path
-            for path, file in sources.items()
-            if path not in edited and not self._project.matches(excludes, file.path)
-        ]
+        others = [self._folder / path for path in sources if path not in edited]
         included = {
             self._folder / path
             for path in edited
             if path not in sources or self._sources.is_included(path)
         }
-        includers = self._graph.includers(included, others)
-        return {*(sources.keys() & edited), *map(self._relative, includers)}
+        includers = map(self._relative, self._graph.includers(included, others))
+        found = {path: self._project.matches(excludes, sources[path].path) for path in includers}
+        return found | dict.fromkeys(sources.keys() & edited, False)
 
     def side(self, path: str, configuration: str) -> Side | None:
         file, project = self._files.get(path), self._project
@@ -127,11 +126,11 @@ def plans_for(
     )
     old_names = {each.path: each.old_path for each in comparison.changes}
     new_names = {each.old_path: each.path for each in comparison.changes}
-    paths = new.compiled_sources([each.path for each in edited])
-    paths |= {
-        new_names.get(path, path)
-        for path in old.compiled_sources([each.old_path for each in edited])
-    }
+    affected = [*new.affected_sources([each.path for each in edited]).items()]
+    for path, is_excluded in old.affected_sources([each.old_path for each in edited]).items():
+        affected.append((new_names.get(path, path), is_excluded))
+    paths = {path for path, is_excluded in affected if not is_excluded}
+    left_out = len({path for path, _ in affected} - paths)
     for path in sorted(paths):
         seen = []
         for configuration in dict.fromkeys((*old.configurations(), *new.configurations())):
@@ -141,7 +140,7 @@ def plans_for(
             # A configuration that is for other files builds this one as another did.
             if before and after and (before.options, after.options) not in seen:
                 seen.append((before.options, after.options))
-                yield Plan(configuration, before, after)
+                yield Plan(configuration, before, after, left_out)
 
 
 def moved(path: str, origin: Path, target: Path) -> str:

@@ -1,5 +1,6 @@
 """Equal generated code proves an edit only if the compiler made use of all that was edited."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 
@@ -140,6 +141,14 @@ class _EditedItem:
         words = [self._tokens.words[index] for index in code]
         whole = range(len(words))
         inner = [each for each in regions(words) if each and code[each.start] > self._item.body]
+        # An arm for `__CUDA_ARCH__` is active, yet unused if only the host calls the function.
+        for branch in self._version.outline.branches:
+            if branch.directive.start in self._item.indices:
+                inner.append(
+                    range(
+                        *(bisect_left(code, end) for end in (branch.span.start, branch.span.stop))
+                    )
+                )
         touched = (at for at, index in enumerate(code) if index in hunk)
         spans = {
             min((each for each in inner if at in each), key=len, default=whole) for at in touched

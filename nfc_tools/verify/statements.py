@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from nfc_tools.source.tokens import CLOSERS, OPENERS, Words, closing, find_all, word_at
 
 CONTROLS = frozenset((b"if", b"for", b"while", b"switch"))
-_BEFORE_BLOCK = frozenset(b") ] ; { } : else do try const noexcept mutable override".split())
 
 
 def statement_end(words: Words, at: int) -> int:
@@ -39,8 +38,10 @@ def regions(words: Words) -> list[range]:
     """The runs of code that a constant condition can leave out, each as a whole."""
     found = list(controlled_statements(words))
     for index in find_all(words, (b"{",)):
-        if word_at(words, index - 1) in _BEFORE_BLOCK:
-            found.append(range(index, min(closing(words, index) + 1, len(words))))
+        end = closing(words, index)
+        # Unlike a list of values, a block ends as a statement does.
+        if words[end - 1] in (b";", b"}") and b";" in words[index:end]:
+            found.append(range(index, min(end + 1, len(words))))
     for index in find_all(words, (b"case", b"default", b"return")):
         # What follows a `return` in its block is left out too.
         start = end = _simple_end(words, index) if words[index] == b"return" else index

@@ -99,6 +99,8 @@ def test_a_change_of_meaning_is_not(case):
         ("#define ALL(...) #__VA_OPT__(__VA_ARGS__)", "ALL(a+b)"),
         (QUOTE + "#define APPLY(f, x) f(x)", "APPLY(Q, a+b)"),
         (QUOTE + "#define APPLY(f, x) f(x)\n#define W(x) APPLY(Q, x)", "W(a+b)"),
+        (NAME + "#define W(...) M(__VA_ARGS__)\n#define M(a, b) N(b, a)", "W(1, a+b)"),
+        (NAME + "#define W(list) { N list; }", "W((a+b, 1))"),
         ("#define S_1(x) #x\n#define PICK(n, x) S_##n(x)", "PICK(1, a+b)"),
         ("#define S_1(x) #x\n#define PICK(n, x) CAT(S_, n)(x)", "PICK(1, a+b)"),
         ("#if A\n#define M(x) x\n#else\n#define M(x) #x\n#endif", "M(a+b)"),

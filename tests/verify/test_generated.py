@@ -82,6 +82,20 @@ def test_edits_of_a_kernel_file(verify, old, new, verdict, words):
     assert all(word in found.reason + found.detail for word in words), found
 
 
+@pytest.mark.parametrize(
+    "unused",
+    [
+        "__device__ int f(int x) { return x + 1; }",
+        "__host__ __device__ int f(int x) {\n"
+        "#ifdef __CUDA_ARCH__\n  x += 1;\n#endif\n  return x;\n}",
+    ],
+)
+def test_device_code_that_no_kernel_calls_is_unproven(verify, unused):
+    assert (
+        verify({"a.cu": unused}, {"a.cu": unused.replace("1", "2")})["a.cu"].verdict == "unproven"
+    )
+
+
 def test_every_configured_architecture_is_compared(verify):
     old = {"a.cu": KERNEL, "nfc.toml": 'arch = ["sm_80", "sm_90"]'}
     found = verify(old, {"a.cu": edited(KERNEL, "x[0] = 1", "x[0] = 2")})["a.cu"]
