@@ -14,9 +14,17 @@ from nfc_tools.errors import NfcError
 
 # Each is a module here, whose `command` is a function or, for a group, a Typer.
 COMMANDS = (
+    "check",
     "format",
+    "lint",
+    "rule",
+    "verify",
     "compile",
+    "test",
+    "run",
+    "kernels",
     "init",
+    "baseline",
     "doctor",
 )
 

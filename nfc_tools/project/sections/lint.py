@@ -4,4 +4,6 @@ from nfc_tools.project.sections.section import Section
 
 
 class LintSettings(Section, frozen=True, kw_only=True):
-    pass
+    # Rule names, ruff codes, "default" or "all". Empty is "default".
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()

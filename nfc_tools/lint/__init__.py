@@ -1,0 +1,1 @@
+"""The lint stage: kernel rules for CUDA, and ruff for Python."""

@@ -1,0 +1,227 @@
+"""Whether two accesses that nothing orders can touch one address from two threads."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+
+from msgspec import Struct
+
+from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons, negate, substitute
+from nfc_tools.lint.analysis.events import Access, Repeat, Trace
+from nfc_tools.lint.analysis.sampling import (
+    DISTINCT_UNKNOWNS,
+    EQUAL_UNKNOWNS,
+    WARP_SIZE,
+    Block,
+    Sample,
+    Thread,
+    counters_in,
+)
+from nfc_tools.lint.analysis.terms import (
+    DATA,
+    ONE,
+    RUNTIME,
+    THREAD,
+    TRIP,
+    UNSURE,
+    ZERO,
+    Term,
+    add,
+    atoms_of,
+)
+
+# The threads that touch each address, on each trip of the loops that the two accesses share.
+Footprint = dict[tuple[int, ...], list[Thread]]
+
+_MAX_COUNTERS = 6
+# Enough for a reduction tree over the largest block to reach its last step.
+_TRIPS_TO_FINISH = 11
+
+
+class Earlier(Struct, frozen=True):
+    """What has happened since an access."""
+
+    is_warp_ordered: bool = False
+    # The loop that has gone on to its next trip.
+    wrapped: Repeat | None = None
+    # The loops that have ended, so that the access was on their last trip.
+    finished: tuple[Repeat, ...] = ()
+
+
+class Collision(Struct):
+    # The threads that make the first access and the second.
+    threads: tuple[str, str]
+    is_within_warp: bool
+
+
+class _Side(Struct, frozen=True):
+    """An access, with the loop counters put in terms of those of the other."""
+
+    offset: Term
+    size: Term
+    guards: tuple[Term, ...]
+    finished: tuple[Term, ...] = ()
+
+
+class Collisions:
+    def __init__(self, trace: Trace, synchronised: set[Repeat]) -> None:
+        """Threads keep in step in `synchronised` loops, and are on any trips of the others."""
+        self._synchronised = synchronised
+        self._blocks = [Block(trace, each) for each in (EQUAL_UNKNOWNS, DISTINCT_UNKNOWNS)]
+        self._footprints: dict[object, tuple[Footprint, int]] = {}
+
+    def find(self, first: Access, since: Earlier, second: Access) -> Collision | None:
+        if not _may_overlap(first, second):
+            return None
+        shared: list[Term] = []
+        shifted: dict[Term, Term] = {}
+        for loop in second.context.loops:
+            if loop is since.wrapped:
+                shared.append(loop.counter)
+                shifted[loop.counter] = add(loop.counter, ONE)
+            elif loop in self._synchronised:
+                if loop in first.context.loops and loop not in since.finished:
+                    shared.append(loop.counter)
+                else:
+                    shifted[loop.counter] = ZERO
+        ends = (
+            negate(substitute(loop.condition, {loop.counter: add(loop.counter, ONE)}, TRIP))
+            for loop in since.finished
+            if not loop.condition.flags & (DATA | UNSURE)
+        )
+        guards = [substitute(guard, shifted, TRIP) for guard in second.context.guards]
+        if ZERO in guards or _exclude_each_other(first.context.guards, guards):
+            return None
+        ends_known = tuple(end for end in ends if end.flags and not end.flags & RUNTIME)
+        finished = tuple(counters_in(*ends_known))
+        one = _Side(first.offset, first.size, (*first.context.guards, *ends_known), finished)
+        other = _Side(substitute(second.offset, shifted, TRIP), second.size, tuple(guards))
+        if first.is_collective or second.is_collective:
+            is_reuse = first.mode == "read" and second.mode == "write"
+            return Collision(("0", str(WARP_SIZE)), False) if is_reuse else None
+        if _is_own_data(first, one, second, other) or _is_unsure(one) or _is_unsure(other):
+            return None
+        return self._in_every_scenario(one, other, shared, since.is_warp_ordered)
+
+    def _in_every_scenario(
+        self, one: _Side, other: _Side, shared: list[Term], is_warp_ordered: bool
+    ) -> Collision | None:
+        one, other = (
+            _Side(s.offset, s.size, _decidable(s.guards), s.finished) for s in (one, other)
+        )
+        used = counters_in(one.offset, other.offset, *one.guards, *other.guards)
+        in_step = tuple(counter for counter in shared if counter in used)
+        found = None
+        for block in self._blocks:
+            first, second = (self._footprint(block, side, in_step) for side in (one, other))
+            if not first[0] or not second[0]:
+                continue
+            collision = _collision(block, first, second, is_warp_ordered)
+            if collision is None:
+                return None
+            found = collision if found is None or found.is_within_warp else found
+        return found
+
+    def _footprint(
+        self, block: Block, side: _Side, in_step: tuple[Term, ...]
+    ) -> tuple[Footprint, int]:
+        key = (block, side, in_step)
+        if key not in self._footprints:
+            counters = list(dict.fromkeys((*in_step, *counters_in(side.offset, *side.guards))))
+            count = 4 if len(counters) < 2 else 2
+            trips = {
+                counter: range(_TRIPS_TO_FINISH if counter in side.finished[-1:] else count)
+                for counter in counters[-_MAX_COUNTERS:]
+            }
+            sample = Sample(block, trips)
+            places: list[tuple[int, ...]] = list(
+                zip(*map(sample.column, (side.offset, *in_step)), strict=True)
+            )
+            footprint: Footprint = defaultdict(list)
+            for point in sample.where(side.guards):
+                footprint[places[point]].append(sample.threads[point])
+            self._footprints[key] = footprint, max(sample.column(side.size)[0], 1)
+        return self._footprints[key]
+
+
+def _collision(
+    block: Block, first: tuple[Footprint, int], second: tuple[Footprint, int], is_warp_ordered: bool
+) -> Collision | None:
+    """Between warps if there is one, since a fix for that covers the other kind."""
+    is_swapped = first[1] < second[1]
+    wide, narrow = (second, first) if is_swapped else (first, second)
+    found = None
+    for pair in _meetings(wide, narrow):
+        is_within_warp = block.warp(pair[0]) == block.warp(pair[1])
+        if pair[0] == pair[1] or (is_within_warp and (is_warp_ordered or found)):
+            continue
+        one, other = map(block.describe, reversed(pair) if is_swapped else pair)
+        found = Collision((one, other), is_within_warp)
+        if not is_within_warp:
+            break
+    return found
+
+
+def _meetings(
+    wide: tuple[Footprint, int], narrow: tuple[Footprint, int]
+) -> Iterator[tuple[Thread, Thread]]:
+    """Threads that touch one address. Of many, the first and the last are the furthest apart."""
+    for (address, *trips), threads in wide[0].items():
+        for part in range(0, min(wide[1], 16 * narrow[1]), narrow[1]):
+            if others := narrow[0].get((address + part, *trips)):
+                yield from product((threads[0], threads[-1]), (others[0], others[-1]))
+
+
+def _may_overlap(first: Access, second: Access) -> bool:
+    if not (first.field.startswith(second.field) or second.field.startswith(first.field)):
+        return False
+    if _unknown_sizes(first) != _unknown_sizes(second):
+        return False
+    if first.mode == second.mode:
+        # Threads may well store one value twice, or scatter by a permutation.
+        return (
+            first.value is not second.value
+            and not (first.offset.flags | second.offset.flags) & DATA
+        )
+    return True
+
+
+def _unknown_sizes(access: Access) -> set[Term]:
+    return {
+        atom for atom in atoms_of(access.size) if atom.op == "sizeof" and not access.is_collective
+    }
+
+
+def _exclude_each_other(first: tuple[Term, ...], second: list[Term]) -> bool:
+    return any(negate(guard) in first for guard in second if not guard.flags & (THREAD | TRIP))
+
+
+def _is_own_data(first: Access, one: _Side, second: Access, other: _Side) -> bool:
+    """Whether each thread goes back to a place that it has itself written, or alone picked."""
+    if one.offset is not other.offset:
+        return False
+    choosing = {guard for guard in one.guards if guard.flags & THREAD}
+    if not choosing <= set(other.guards):
+        return False
+    is_picked_by_data = any(each.flags & DATA for each in (one.offset, *choosing))
+    return is_picked_by_data or (first.mode == "write" and second.mode != "atomic")
+
+
+def _is_unsure(side: _Side) -> bool:
+    unsure = (guard for guard in side.guards if guard.flags & UNSURE and not guard.flags & DATA)
+    return bool(side.offset.flags & UNSURE) or any(unsure)
+
+
+def _decidable(guards: tuple[Term, ...]) -> tuple[Term, ...]:
+    """The guards that pick threads and trips. Any other may hold, whatever the stand-ins are."""
+    return tuple(
+        guard
+        for guard in guards
+        if not guard.flags & DATA or (guard.flags & THREAD and not _reads_per_thread(guard))
+        if guard.flags & (THREAD | TRIP) or (not guard.flags & RUNTIME and guard.op in ORDERINGS)
+    )
+
+
+def _reads_per_thread(guard: Term) -> bool:
+    sides = (side for comparison in comparisons([guard]) for side in comparison.args)
+    return any(side.flags & DATA and side.flags & (THREAD | UNSURE) for side in sides)

@@ -1,0 +1,97 @@
+"""Which branches, loops and early exits keep some threads from reaching each barrier or shuffle."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from msgspec import Struct
+
+from nfc_tools.lint.analysis.algebra import negate
+from nfc_tools.lint.analysis.events import (
+    Barrier,
+    Branch,
+    Event,
+    Exit,
+    Repeat,
+    Scope,
+    Trace,
+    nested,
+)
+from nfc_tools.lint.analysis.terms import THREAD, UNSURE, Term
+
+
+class Fork(Struct, frozen=True):
+    """A place where threads may part, by a condition that depends on threadIdx."""
+
+    event: Branch | Repeat
+    condition: Term
+    # The jump by which some of them leave, if the barrier lies after the fork and not inside it.
+    exit: Exit | None = None
+
+
+@lru_cache(maxsize=1)
+def forks_before(trace: Trace) -> list[tuple[Barrier, list[Fork]]]:
+    found: list[tuple[Barrier, list[Fork]]] = []
+    if trace.all(Barrier):
+        _follow(trace.flow, [], found)
+    return [(barrier, forks) for barrier, forks in found if forks]
+
+
+def _follow(
+    events: list[Event], forks: list[Fork], found: list[tuple[Barrier, list[Fork]]]
+) -> list[Fork]:
+    """Returns a fork for each jump out of `events` that only some threads take."""
+    left: list[Fork] = []
+    for event in events:
+        if isinstance(event, Barrier):
+            found.append((event, forks + left))
+        elif isinstance(event, Exit):
+            inside = [
+                fork for fork in forks if not fork.exit and fork.event in _ending(event, forks)
+            ]
+            left += [Fork(fork.event, fork.condition, event) for fork in inside[-1:]]
+        elif isinstance(event, Branch):
+            arms = ((event.then, event.condition), (event.otherwise, negate(event.condition)))
+            is_fork = _depends_on_thread(event.condition) and not _is_paired(event)
+            exits = [
+                _follow(arm, forks + left + [Fork(event, holds)] * is_fork, found)
+                for arm, holds in arms
+            ]
+            left += exits[0] + exits[1]
+        elif isinstance(event, Repeat):
+            own = [Fork(event, event.condition)] * _depends_on_thread(event.condition)
+            start = len(found)
+            exits_ = _follow(event.body, forks + left + own, found)
+            # Threads that leave the loop also miss the barriers ahead of the jump, on later trips.
+            for _, earlier in found[start:]:
+                earlier += [f for f in _by(exits_, "break") if f not in earlier]
+            left += _by(exits_, "return")
+        elif isinstance(event, Scope):
+            exits_ = _follow(event.body, forks + left, found)
+            left += [fork for fork in exits_ if fork.exit and fork.exit.kind != event.left_by]
+    return left
+
+
+def _ending(jump: Exit, forks: list[Fork]) -> Iterator[Event]:
+    """The forks that lie inside what the jump leaves."""
+    for fork in forks:
+        context = fork.event.context
+        is_inside = context.loops == jump.context.loops or jump.kind == "return"
+        if jump.kind != "abort" and context.calls == jump.context.calls and is_inside:
+            yield fork.event
+
+
+def _by(forks: list[Fork], kind: str) -> list[Fork]:
+    return [fork for fork in forks if fork.exit and fork.exit.kind == kind]
+
+
+def _depends_on_thread(condition: Term) -> bool:
+    return condition.flags & (THREAD | UNSURE) == THREAD
+
+
+def _is_paired(branch: Branch) -> bool:
+    """Whether both arms have as many barriers, which is how warps are given different roles."""
+    then, otherwise = (
+        sum(isinstance(event, Barrier) and event.scope == "block" for event in nested(arm))
+        for arm in (branch.then, branch.otherwise)
+    )
+    return then == otherwise > 0

@@ -1,0 +1,176 @@
+"""Runs one function on symbols."""
+
+import re
+from collections.abc import Callable
+from typing import Any, cast
+
+from nfc_tools.lint.analysis.algebra import field
+from nfc_tools.lint.analysis.events import Declared, Dim3, Exit, KernelLaunch, Scope, Trace, Value
+from nfc_tools.lint.analysis.loops import Loops
+from nfc_tools.lint.analysis.operations import dim3
+from nfc_tools.lint.analysis.state import Departure
+from nfc_tools.lint.analysis.terms import BLOCK, ONE, RUNTIME, THREAD, ZERO, Term, make
+from nfc_tools.source import model
+from nfc_tools.source.model import LONG, Expression, Node, Variable
+
+_BLOCK_BARRIER = re.compile(r"\b(?:bar|barrier)(?:\.cta)?\.sync(?:\.aligned)?\s+0\s*;")
+_SYNCHRONISES = re.compile(r"\bbar\.|barrier")
+
+
+class Interpreter(Loops):
+    def __init__(self, trace: Trace, axes: str) -> None:
+        """`axes` are those of threadIdx that may be other than 0 when the launch does not say."""
+        super().__init__(trace)
+        launch = trace.launch
+        unknown = make("symbol", label="grid", flags=RUNTIME)
+        grid = launch.grid if launch else (unknown,) * 3
+        self.trace.block = block = _block_shape(launch, axes)
+        self.block = dim3(*block)
+        self.thread = _indices("thread", block, THREAD)
+        sizes = (
+            make("grid_size", label=each, flags=RUNTIME) for each in zip("xyz", grid, strict=True)
+        )
+        self._builtins = {
+            "threadIdx": self.thread,
+            "blockDim": self.block,
+            "blockIdx": _indices("block", grid, BLOCK | RUNTIME),
+            "gridDim": dim3(*sizes),
+        }
+
+    def run(self) -> Trace:
+        trace = self.trace
+        definition, launch = trace.function.definition, trace.launch
+        if launch:
+            self.bind_template(trace.function, launch.template_values)
+            self.set_guards(launch.context.guards)
+        given = launch.arguments if launch else []
+        for index, parameter in enumerate(definition.parameters):
+            value = self.unknown(parameter)
+            if index < len(given) and parameter.type.kind in ("int", "bool", "record"):
+                value = Value(
+                    _as_argument(given[index].term), parameter.type, (), given[index].narrowing
+                )
+            self.values[parameter] = value
+            self.record(Declared(parameter, self.context, parameter, value))
+        if definition.body:
+            self.execute(definition.body)
+        return trace
+
+    def evaluate(self, node: Expression) -> Value:
+        return _EXPRESSIONS[type(node)](self, node)
+
+    def execute(self, node: Node) -> None:
+        if run := _STATEMENTS.get(type(node)):
+            run(self, node)
+        elif isinstance(node, Expression):
+            self.discarded = node
+            self.evaluate(node)
+
+    def _member_value(self, node: model.Member) -> Value:
+        base = node.base
+        is_foreign = isinstance(base, model.Name) and base.variable.storage == "foreign"
+        if builtin := is_foreign and self._builtins.get(cast(model.Name, base).variable.name):
+            return Value(field(builtin, node.name), node.type)
+        return self.read(node)
+
+    def _block(self, node: model.Block) -> None:
+        context, flow, since = self.context, self.flow, len(self.departures)
+        if node.is_breakable:
+            scope = Scope(node, context, "break", [])
+            self.flow = scope.body
+        for statement in node.statements:
+            self.execute(statement)
+            if not self.is_reachable:
+                break
+        if node.is_breakable:
+            self.rejoin("break", since, context)
+            self.flow = flow
+            if scope.body:
+                flow.append(scope)
+
+    def _if(self, node: model.If) -> None:
+        self.branch(
+            node,
+            self.test(node.condition),
+            lambda: self.execute(node.then),
+            lambda: self.execute(node.otherwise) if node.otherwise else None,
+        )
+
+    def _jump(self, node: model.Jump) -> None:
+        result = self.evaluate(node.value) if node.value else None
+        if result and len(self.running) == 1:
+            self.convert(result, self.trace.function.result, node)
+        self.record(Exit(node, self.context, node.kind), in_flow=True)
+        self.departures.append(Departure(node.kind, self.context.guards, self.values, result))
+        self.is_reachable = False
+
+    def _assembly(self, node: model.Assembly) -> None:
+        inputs = [self.evaluate(each) for each in node.inputs]
+        for value in inputs:
+            if value.term.op in ("pointer", "reference"):
+                self.overwrite(self.pointee(value))
+        for output in node.outputs:
+            self.overwrite(self.place(output), *(value.term for value in inputs))
+        if _BLOCK_BARRIER.search(node.text):
+            self.barrier(node, "block")
+        elif not node.text or _SYNCHRONISES.search(node.text):
+            self.barrier(node, "unknown")
+        elif ".sync" in node.text:
+            self.barrier(node, "warp")
+
+
+def _block_shape(launch: KernelLaunch | None, axes: str) -> Dim3:
+    x, y, z = (
+        (
+            launch.block[index]
+            if launch and not launch.block[index].flags
+            else make("block_size", label=axis) if axis in axes else ONE
+        )
+        for index, axis in enumerate("xyz")
+    )
+    return x, y, z
+
+
+def _indices(op: str, extents: Dim3, flags: int) -> Term:
+    return dim3(
+        *(
+            ZERO if extent is ONE else make(op, label=(axis, extent), flags=flags)
+            for axis, extent in zip("xyz", extents, strict=True)
+        )
+    )
+
+
+def _as_argument(term: Term) -> Term:
+    """What the host read from memory or worked out in a loop is one value to the whole grid."""
+    if not term.flags & ~RUNTIME:
+        return term
+    return make("same", term, flags=RUNTIME, hides=-1)
+
+
+_EXPRESSIONS: dict[type[Expression], Callable[[Interpreter, Any], Value]] = {
+    model.Name: Interpreter.name,
+    model.Number: Interpreter.number,
+    model.Member: Interpreter._member_value,
+    model.Index: Interpreter.read,
+    model.This: lambda run, node: run.address_of(run.place(node)),
+    model.Unary: Interpreter.unary,
+    model.Binary: Interpreter.binary,
+    model.Assign: Interpreter.assign,
+    model.Choice: Interpreter.choice,
+    model.Cast: Interpreter.cast,
+    model.Opaque: Interpreter.opaque,
+    model.SizeOf: lambda _, node: Value(make("sizeof", label=node.type_name), LONG),
+    model.FunctionName: Interpreter.function_name,
+    model.Lambda: Interpreter.lambda_value,
+    model.Construct: Interpreter.construct,
+    model.Call: Interpreter.call,
+    model.Launch: Interpreter.launch,
+}
+_STATEMENTS: dict[type[Node], Callable[[Interpreter, Any], None]] = {
+    Variable: Interpreter.declare,
+    model.Block: Interpreter._block,
+    model.If: Interpreter._if,
+    model.Loop: Interpreter.loop,
+    model.Jump: Interpreter._jump,
+    model.Assembly: Interpreter._assembly,
+}

@@ -1,0 +1,304 @@
+"""Variables, addresses, loads and stores in a symbolic run."""
+
+from collections import Counter
+from functools import reduce
+
+from nfc_tools.lint.analysis.algebra import field, pointer, with_field
+from nfc_tools.lint.analysis.events import (
+    Access,
+    Declared,
+    Subscript,
+    Trace,
+    Value,
+    region_of,
+    space_of,
+)
+from nfc_tools.lint.analysis.state import Cell, Place, Slot, State
+from nfc_tools.lint.analysis.terms import (
+    DATA,
+    ONE,
+    RUNTIME,
+    UNSURE,
+    ZERO,
+    Term,
+    constant,
+    fresh,
+    make,
+    multiply,
+)
+from nfc_tools.source import model
+from nfc_tools.source.model import UNKNOWN, Expression, Node, Type, Variable
+
+# Keeps apart the array members of neighbouring structs whose size is not known.
+_STRUCT_SPACING = 4096
+
+
+class Array(Type, frozen=True):
+    """An array whose length was written as an expression."""
+
+    extent: Term = ONE
+
+
+def length_of(kind: Type) -> Term:
+    if isinstance(kind, Array):
+        return kind.extent
+    return constant(kind.length) if kind.length else make("template", label="length")
+
+
+def size_of(kind: Type) -> Term:
+    if kind.kind == "array" and kind.element:
+        return multiply(length_of(kind), size_of(kind.element))
+    return constant(kind.size) if kind.size else make("sizeof", label=kind.name)
+
+
+def is_pointer(value: Value) -> bool:
+    return value.type.element is not None or value.term.op in ("pointer", "reference")
+
+
+class Memory(State):
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
+        self._stores: Counter[Term] = Counter()
+        self._last_stored: dict[Term, Term] = {}
+        self._this = Variable(trace.function.origin, "this", UNKNOWN, "parameter")
+
+    def place(self, node: Expression) -> Place:
+        if isinstance(node, model.Name):
+            variable = node.variable
+            if variable not in self.values and variable not in self.places:
+                self._declare_outer(variable)
+            return self.places.get(variable) or Slot(variable, (), variable.type)
+        if isinstance(node, model.Index):
+            return self._element(node)
+        if isinstance(node, model.Member):
+            return self._member(node)
+        if isinstance(node, model.Unary) and node.operator == "*":
+            if isinstance(node.operand, model.This):
+                return self.place(node.operand)
+            return self.pointee(self.evaluate(node.operand))
+        if isinstance(node, model.This):
+            return self.receiver or Slot(self._this, (), UNKNOWN)
+        if isinstance(node, model.Cast) and node.type.is_reference:
+            inner = self.place(node.operand)
+            if isinstance(inner, Cell):
+                address = self.convert(self.address_of(inner), _pointer_to(node.type), node, "cast")
+                return self.pointee(address)
+            return inner
+        return self.evaluate(node)
+
+    def load(self, place: Place, node: Node) -> Value:
+        if isinstance(place, Value):
+            return place
+        if isinstance(place, Slot):
+            value = self.values.get(place.variable) or self.unknown(place.variable)
+            if not place.path:
+                return value
+            return Value(reduce(field, place.path, value.term), place.type)
+        if place.type.kind == "array":
+            return Value(self._array_address(place), place.type)
+        base, offset = place.address.args
+        region = region_of(base)
+        if region.op == "local":
+            contents = self.values.get(region)
+            term = make("element", contents.term if contents else ZERO, offset, flags=DATA | UNSURE)
+        else:
+            # Other threads write shared memory, so it may differ on every trip of a loop.
+            is_changing = region.op in ("shared", "dynamic") or place.type.is_volatile
+            trips = [loop.counter for loop in self.context.loops[-1:] if is_changing]
+            label = (self._stores[region], place.field)
+            term = make("load", place.address, *trips, label=label, flags=DATA | RUNTIME)
+            if region in self._last_stored:
+                self.trace.stored[term] = self._last_stored[region]
+        self.access(place, "read", term, node)
+        return Value(term, place.type)
+
+    def store(self, place: Place, value: Value, node: Node) -> None:
+        if isinstance(place, Cell):
+            region = region_of(place.address.args[0])
+            self._stores[region] += 1
+            self._last_stored[region] = value.term
+            if region.op == "local":
+                self.values[region] = Value(value.term, UNKNOWN)
+            self.access(place, "write", value.term, node)
+        elif isinstance(place, Slot):
+            if place.path:
+                old = self.values.get(place.variable) or self.unknown(place.variable)
+                value = Value(_updated(old.term, place.path, value.term), old.type)
+            self.values[place.variable] = value
+
+    def access(self, cell: Cell, mode: str, value: Term, node: Node) -> Access:
+        base, offset = cell.address.args
+        space = space_of(base)
+        event = Access(
+            node, self.context, mode, space, base, offset, cell.size, cell.type, cell.field, value  # type: ignore[arg-type]
+        )
+        self.record(event, in_flow=space != "local")
+        return event
+
+    def overwrite(self, place: Place, *sources: Term) -> None:
+        """Something that the analysis cannot see into may have written `place`."""
+        term = fresh("result", *sources, flags=RUNTIME | UNSURE * self.trace.on_device)
+        if isinstance(place, Slot):
+            self.store(place, Value(term, place.type), place.variable)
+        elif isinstance(place, Cell) and space_of(place.address.args[0]) == "local":
+            self.values[region_of(place.address.args[0])] = Value(term, UNKNOWN)
+
+    def pointee(self, address: Value) -> Place:
+        kind = address.type.element or UNKNOWN
+        base = address.term.args[0] if address.term.op == "pointer" else address.term
+        if base.op == "reference":
+            assert isinstance(base.label, tuple)
+            variable, path = base.label
+            is_whole = base is address.term and kind.size == variable.type.size
+            return Slot(variable, path if is_whole else (*path, "[]"), kind)
+        return Cell(pointer(address.term, ZERO), kind, size_of(kind))
+
+    def address_of(self, place: Place) -> Value:
+        if isinstance(place, Cell):
+            term = self._array_address(place)
+        elif isinstance(place, Slot):
+            term = make("reference", label=(place.variable, place.path))
+        else:
+            term = make("address", place.term)
+        return Value(term, _pointer_to(place.type))
+
+    def advanced(self, address: Value, count: Value) -> Value:
+        """`address + count`."""
+        element = address.type.element or UNKNOWN
+        term = pointer(address.term, multiply(count.term, size_of(element)))
+        for product in count.products:
+            product.offsets = term.args[0]
+        return Value(term, address.type if address.type.kind == "pointer" else _pointer_to(element))
+
+    def unknown(self, variable: Variable) -> Value:
+        if variable.storage == "template" or (
+            variable.storage == "foreign" and variable.type.is_const
+        ):
+            # By name, as a template mostly hands its parameter to one of the same name.
+            return Value(make("template", label=variable.name), variable.type)
+        is_helper = self.trace.on_device and self.trace.function.side != "kernel"
+        flags = RUNTIME | (UNSURE if is_helper and variable.type.kind != "pointer" else 0)
+        return Value(make("symbol", label=variable, flags=flags), variable.type)
+
+    def declare(self, variable: Variable) -> None:
+        kind, initializer = variable.type, variable.initializer
+        if variable.storage == "shared" or kind.kind == "array":
+            self._allocate(variable)
+            return
+        if kind.is_reference and initializer:
+            self.places[variable] = self.place(initializer)
+            return
+        if variable.storage != "local" and not kind.is_const:
+            value = self.unknown(variable)
+        elif initializer:
+            value = self.convert(self.evaluate(initializer), kind, initializer)
+        elif kind.kind in ("int", "float", "bool") or (
+            kind.kind == "unknown" and len(kind.name) == 1
+        ):
+            value = Value(make("undefined", label=variable, flags=RUNTIME), kind)
+        else:
+            value = Value(fresh("result", flags=RUNTIME), kind)
+        self.values[variable] = value
+        self.record(Declared(variable, self.context, variable, value))
+
+    def _declare_outer(self, variable: Variable) -> None:
+        """Gives a value to a variable that is declared outside the code that has been run."""
+        self.values[variable] = self.unknown(variable)
+        if variable.storage == "shared" or variable.type.kind == "array":
+            self._allocate(variable)
+        elif (
+            variable.storage in ("global", "foreign")
+            and variable.initializer
+            and variable.is_constant
+        ):
+            with self.unrecorded():
+                value = self.evaluate(variable.initializer)
+                self.values[variable] = self.convert(value, variable.type, variable)
+        elif variable.storage == "global" and self.trace.on_device and not variable.is_constant:
+            self._allocate(variable)
+
+    def _allocate(self, variable: Variable) -> None:
+        kind = _with_lengths(variable.type, [self.evaluate(each).term for each in variable.lengths])
+        is_open = kind.kind == "array" and not kind.length and not isinstance(kind, Array)
+        if variable.storage == "shared":
+            # Every `extern __shared__` array starts at the same address.
+            base = make("dynamic") if is_open else make("shared", label=(variable, self.instance))
+        elif variable.storage == "local":
+            base = make("local", label=(variable, self.instance))
+            contents = make("undefined", label=variable, flags=RUNTIME)
+            if variable.initializer:
+                contents = self.evaluate(variable.initializer).term
+            self.values[base] = Value(contents, UNKNOWN)
+        else:
+            base = make("symbol", label=variable)
+        cell = self.places[variable] = Cell(pointer(base, ZERO), kind, size_of(kind))
+        size = None if is_open else cell.size
+        self.record(Declared(variable, self.context, variable, Value(base, kind), base, size))
+
+    def _element(self, node: model.Index) -> Place:
+        owner = self.place(node.base)
+        index = self.evaluate(node.index)
+        if isinstance(owner, Cell) and owner.type.kind in ("unknown", "record"):
+            if not owner.field or space_of(owner.address.args[0]) != "shared":
+                return Cell(owner.address, UNKNOWN, owner.size, f"{owner.field}[]")
+            owner = Cell(owner.address, Type("array", element=UNKNOWN), owner.size, owner.field)
+        address = self.load(owner, node.base)
+        if isinstance(owner, Slot) and address.term.op != "pointer":
+            # An array inside a local struct, or a class with `operator[]`.
+            is_inside = address.type.kind in ("array", "record") or (
+                address.type.kind == "unknown" and owner.variable.storage == "local"
+            )
+            if is_inside and (owner.variable.storage == "local" or address.type.kind == "record"):
+                return Slot(owner.variable, (*owner.path, "[]"), address.type.element or UNKNOWN)
+        kind = address.type
+        if (
+            isinstance(owner, Cell)
+            and kind.kind == "array"
+            and (kind.length or isinstance(kind, Array))
+        ):
+            base = address.term.args[0]
+            is_outermost = isinstance(node.base, model.Name)
+            self.record(
+                Subscript(node, self.context, base, index.term, length_of(kind), is_outermost)
+            )
+        return self.pointee(self.advanced(address, index))
+
+    def _member(self, node: model.Member) -> Place:
+        owner = self.place(node.base)
+        if owner.type.element or not isinstance(owner, Cell):
+            value = self.load(owner, node.base)
+            if is_pointer(value):
+                owner = self.pointee(value)
+        if isinstance(owner, Slot):
+            return Slot(owner.variable, (*owner.path, node.name), node.type)
+        if isinstance(owner, Value):
+            return Value(field(owner.term, node.name), node.type)
+        name = owner.field if owner.type.is_union else f"{owner.field}.{node.name}"
+        return Cell(owner.address, node.type, owner.size, name)
+
+    def _array_address(self, cell: Cell) -> Term:
+        if not cell.field:
+            return cell.address
+        base, offset = cell.address.args
+        if cell.size.value is None and space_of(base) == "shared":
+            offset = multiply(offset, constant(_STRUCT_SPACING))
+        return pointer(make("member", base, label=cell.field), offset)
+
+
+def _updated(record: Term, path: tuple[str, ...], value: Term) -> Term:
+    if not path:
+        return value
+    if path[0] == "[]":
+        value = make("element", value, flags=DATA | UNSURE)
+        return with_field(record, "[]", value)
+    return with_field(record, path[0], _updated(field(record, path[0]), path[1:], value))
+
+
+def _pointer_to(element: Type) -> Type:
+    return Type("pointer", "", 8, 8, element)
+
+
+def _with_lengths(kind: Type, lengths: list[Term]) -> Type:
+    if not lengths or kind.element is None:
+        return kind
+    return Array("array", element=_with_lengths(kind.element, lengths[1:]), extent=lengths[0])

@@ -1,0 +1,221 @@
+"""Expressions in a symbolic run, with C++'s conversions between integer widths."""
+
+from nfc_tools.lint.analysis import algebra
+from nfc_tools.lint.analysis.algebra import apply, negate, truth, with_field
+from nfc_tools.lint.analysis.events import (
+    Division,
+    Narrowing,
+    Product,
+    Promotion,
+    Reinterpretation,
+    TruthTest,
+    Update,
+    Value,
+)
+from nfc_tools.lint.analysis.memory import Memory, is_pointer, size_of
+from nfc_tools.lint.analysis.state import Slot, either
+from nfc_tools.lint.analysis.terms import (
+    ONE,
+    RUNTIME,
+    UNSURE,
+    ZERO,
+    Term,
+    constant,
+    exact_quotient,
+    make,
+    subtract,
+)
+from nfc_tools.source import model
+from nfc_tools.source.model import BOOL, INT, LONG, UNKNOWN, Node, Type
+
+_COMPARISONS = frozenset(("<", "<=", ">", ">=", "==", "!="))
+_INTEGERS = ("int", "bool")
+
+
+def dim3(*extents: Term) -> Term:
+    record = make("dim3")
+    for axis, extent in zip("xyz", (*extents, ONE, ONE, ONE), strict=False):
+        record = with_field(record, axis, extent)
+    return record
+
+
+def common_type(left: Type, right: Type) -> Type:
+    """C++'s usual arithmetic conversions, as far as the types are known."""
+    if left.kind in _INTEGERS and right.kind in _INTEGERS:
+        wider = left if left.size >= right.size else right
+        return wider if wider.size >= 4 else INT
+    if "float" in (left.kind, right.kind):
+        return max(left, right, key=lambda each: (each.kind == "float", each.size))
+    for each in (left, right):
+        if each.kind == "record" or (each.kind == "int" and each.size == 8):
+            return each
+    return UNKNOWN
+
+
+class Operations(Memory):
+    def convert(self, value: Value, target: Type, node: Node, how: str = "assignment") -> Value:
+        source, term = value.type, value.term
+        if target.kind == "int":
+            if source.kind == "int":
+                return self._resized(value, target, node, how)
+            if source.kind == "float" or is_pointer(value):
+                term = make("truncate" if source.kind == "float" else "address", term)
+        elif target.kind == "bool":
+            term = truth(term)
+        elif target.element:
+            if how != "cast" and source.element and target.element.kind == "unknown":
+                return value
+            if how == "cast" and source.element and source.element.name != target.element.name:
+                self.record(Reinterpretation(node, self.context, value, target.element))
+        elif target.name == "dim3" and source.name != "dim3" and term.op != "with":
+            term = dim3(term)
+        elif target.kind == "unknown":
+            is_deduced = target.name in ("", "auto") or how == "argument"
+            is_wrapped = source.element and "::" in target.name
+            if is_deduced or not (source.kind in _INTEGERS or is_wrapped):
+                return value
+        return Value(term, target)
+
+    def _resized(self, value: Value, target: Type, node: Node, how: str) -> Value:
+        before, term = value.type.size, value.term
+        if before <= 4 < target.size:
+            for product in value.products:
+                product.widened_at = product.widened_at or node
+            return Value(term, target, (), None, how == "cast")
+        if before > 4 >= target.size and term.flags & RUNTIME:
+            event = Narrowing(node, self.context, value, how)  # type: ignore[arg-type]
+            self.record(event)
+            return Value(term, target, (), event)
+        return Value(term, target, value.products, value.narrowing, value.is_widened)
+
+    def read(self, node: model.Expression) -> Value:
+        return self.load(self.place(node), node)
+
+    def name(self, node: model.Name) -> Value:
+        variable = node.variable
+        if variable not in self.places and (value := self.values.get(variable)):
+            return value
+        return self.read(node)
+
+    def number(self, node: model.Number) -> Value:
+        if isinstance(node.value, int):
+            return Value(constant(node.value), node.type)
+        return Value(make("real", label=node.value), node.type)
+
+    def opaque(self, node: model.Opaque) -> Value:
+        if not node.operands and "::" in node.text:
+            return Value(make("template", label=node.text), UNKNOWN)
+        operands = [self.evaluate(operand).term for operand in node.operands]
+        flags = RUNTIME | UNSURE * (self.trace.on_device and bool(operands))
+        return Value(make("result", *operands, label=node.text or node, flags=flags), UNKNOWN)
+
+    def cast(self, node: model.Cast) -> Value:
+        if node.type.is_reference:
+            return self.read(node)
+        return self.convert(self.evaluate(node.operand), node.type, node, "cast")
+
+    def unary(self, node: model.Unary) -> Value:
+        if node.operator == "*":
+            return self.read(node)
+        if node.operator == "&":
+            place = self.place(node.operand)
+            is_function = isinstance(place, Value) and place.term.op == "function"
+            return place if isinstance(place, Value) and is_function else self.address_of(place)
+        value = self.evaluate(node.operand)
+        if node.operator == "!":
+            return Value(negate(truth(value.term)), BOOL)
+        if node.operator in ("-", "~"):
+            start = ZERO if node.operator == "-" else constant(-1)
+            return Value(subtract(start, value.term), value.type, value.products)
+        return value
+
+    def test(self, node: model.Expression) -> Term:
+        """The condition that an expression stands for."""
+        term = self.evaluate(node).term
+        if isinstance(node, model.Binary) and node.operator in ("+", "*"):
+            self.record(TruthTest(node, self.context, term))
+        return truth(term)
+
+    def choice(self, node: model.Choice) -> Value:
+        condition = self.test(node.condition)
+        then, otherwise = self.branch(
+            node, condition, lambda: self.evaluate(node.then), lambda: self.evaluate(node.otherwise)
+        )
+        if then and otherwise:
+            return either(condition, then, otherwise)
+        return then or otherwise or Value(ZERO, UNKNOWN)
+
+    def assign(self, node: model.Assign) -> Value:
+        value = self.evaluate(node.value)
+        target = self.place(node.target)
+        old = value
+        if node.operator:
+            old = self.load(target, node.target)
+            if isinstance(target, Slot) and not target.path and self.context.loops:
+                self.record(Update(node, self.context, target.variable, value.term))
+            value = self.arithmetic(node, node.operator, old, value)
+        value = self.convert(value, target.type, node.value)
+        self.store(target, value, node.target)
+        return old if node.is_postfix else value
+
+    def binary(self, node: model.Binary) -> Value:
+        if node.operator not in ("&&", "||"):
+            left, right = self.evaluate(node.left), self.evaluate(node.right)
+            return (
+                right if node.operator == "," else self.arithmetic(node, node.operator, left, right)
+            )
+        first = self.test(node.left)
+        goes_on = first if node.operator == "&&" else negate(first)
+        if goes_on is ZERO:
+            return Value(first, BOOL)
+        context = self.context
+        self.assume(goes_on)
+        second = self.test(node.right)
+        self.context, self.is_reachable = context, True
+        return Value(apply("and" if node.operator == "&&" else "or", first, second), BOOL)
+
+    def arithmetic(self, node: Node, operator: str, left: Value, right: Value) -> Value:
+        if operator in ("+", "-") and (is_pointer(left) or is_pointer(right)):
+            return self._pointer_arithmetic(operator, left, right)
+        is_shift = operator in ("<<", ">>")
+        kind = common_type(left.type, INT if is_shift else right.type)
+        if operator in _COMPARISONS:
+            return Value(apply(operator, left.term, right.term), BOOL)
+        if operator in ("/", "%") and right.term.flags:
+            self.record(Division(node, self.context, left, right))
+        if kind.kind in ("float", "record"):
+            if kind.size == 8 and {left.type.name, right.type.name} == {"float", "double"}:
+                literal = left if left.type.name == "double" else right
+                if literal.term.op == "real":
+                    self.record(Promotion(node, self.context))
+            return Value(make(f"real{operator}", left.term, right.term), kind)
+        if operator in ("&", "|") and left.type.kind == right.type.kind == "bool":
+            connective = "and" if operator == "&" else "or"
+            return Value(apply(connective, truth(left.term), truth(right.term)), BOOL)
+        term = apply(operator, left.term, right.term)
+        if kind.kind != "int":
+            return Value(term, kind)
+        if kind.size == 8 and not is_shift:
+            left, right = self.convert(left, kind, node, ""), self.convert(right, kind, node, "")
+        products = left.products + right.products if operator in "+-*" else ()
+        if operator == "/":
+            for product in left.products:
+                product.is_divided = True
+        elif operator == "*" and term.flags:
+            product = Product(node, self.context, left, right, term, kind.size)
+            self.record(product)
+            products = (*products[-7:], product) if kind.size == 4 else ()
+        narrowing = left.narrowing or right.narrowing if operator in "+-" else None
+        return Value(term, kind, products[-8:], narrowing, left.is_widened or right.is_widened)
+
+    def _pointer_arithmetic(self, operator: str, left: Value, right: Value) -> Value:
+        if is_pointer(left) and is_pointer(right):
+            distance = subtract(
+                *(algebra.pointer(each.term, ZERO).args[1] for each in (left, right))
+            )
+            count = exact_quotient(distance, size_of(left.type.element or UNKNOWN))
+            return Value(make("distance", count or distance, flags=RUNTIME | UNSURE), LONG)
+        address, steps = (left, right) if is_pointer(left) else (right, left)
+        if operator == "-":
+            steps = Value(subtract(ZERO, steps.term), steps.type, steps.products)
+        return self.advanced(address, steps)

@@ -1,0 +1,185 @@
+"""Races on shared memory: accesses with no barrier between them, and two threads that collide."""
+
+from collections import defaultdict
+from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nfc_tools.lint.analysis.collisions import Collision, Collisions, Earlier
+from nfc_tools.lint.analysis.events import (
+    Access,
+    Barrier,
+    Branch,
+    Event,
+    Exit,
+    Repeat,
+    Scope,
+    Trace,
+    nested,
+    region_of,
+)
+from nfc_tools.lint.analysis.shapes import name_of
+from nfc_tools.lint.analysis.terms import THREAD
+from nfc_tools.lint.rule import Fault
+
+# The accesses that no barrier has followed yet. None stands for a point that is never reached.
+Pending = dict[Access, Earlier]
+
+_VERBS = {"read": "reads", "write": "writes", "atomic": "updates"}
+
+
+class Race(Struct):
+    first: Access
+    second: Access
+    collision: Collision
+    # The loop on whose next trip `second` happens, if it does.
+    wrapped: Repeat | None
+
+    def fault(self, missing: str, advice: str) -> Fault:
+        """At the later access or, where both are in calls to helpers, at the later call."""
+        first, second = self.first, self.second
+        one, other = self.collision.threads
+        verb, earlier_verb = _VERBS[second.mode], _VERBS[first.mode]
+        name = name_of(region_of(second.base))
+        memory = f"`{name}`" if name else "shared memory"
+        when = " on the trip before" if self.wrapped else ""
+        common = self.wrapped.context.calls if self.wrapped else first.context.calls
+        calls = [call for call in second.context.calls if call not in common]
+        earlier_calls = [call for call in first.context.calls if call not in second.context.calls]
+        notes = [(first.node, f"thread {one} {earlier_verb} it here{when}")]
+        notes += [(call, "in this call") for call in earlier_calls[:1]]
+        notes += [(second.node, f"thread {other} {verb} it here")] if calls else []
+        return Fault(
+            calls[0] if calls else second.node,
+            f"thread {other} {verb} {memory} where thread {one} {earlier_verb} it, "
+            f"with {missing} in between",
+            advice,
+            tuple(notes),
+        )
+
+
+@lru_cache(maxsize=1)
+def races_in(trace: Trace) -> list[Race]:
+    if not any(access.space == "shared" for access in trace.all(Access)):
+        return []
+    search = _Search(trace)
+    search.follow(trace.flow, {}, adds=True)
+    # One missing barrier leaves many pairs unordered, and the first of them is enough to show it.
+    races, seen = [], set[object]()
+    for race in search.races.values():
+        ends = {
+            (race.first, race.collision.is_within_warp),
+            (race.second, race.collision.is_within_warp),
+        }
+        if seen.isdisjoint(ends):
+            races.append(race)
+        seen |= ends
+    return races
+
+
+class _Search:
+    def __init__(self, trace: Trace) -> None:
+        self.races: dict[object, Race] = {}
+        self._synchronised = {
+            loop
+            for barrier in trace.all(Barrier)
+            if barrier.scope not in ("shuffle", "fence")
+            for loop in barrier.context.loops
+        }
+        self._collisions = Collisions(trace, self._synchronised)
+        self._left: dict[str, list[Pending]] = defaultdict(list)
+
+    def follow(self, events: list[Event], pending: Pending, *, adds: bool) -> Pending | None:
+        """What is pending after `events`. Without `adds`, they are only checked against."""
+        for event in events:
+            after: Pending | None = pending
+            if isinstance(event, Access):
+                if event.space == "shared":
+                    self._check(event, pending)
+                    after = {**pending, event: Earlier()} if adds else pending
+            elif isinstance(event, Barrier):
+                after = _past(event, pending)
+            elif isinstance(event, Exit):
+                self._left[event.kind].append(pending)
+                return None
+            elif isinstance(event, Branch):
+                after = self._branch(event, pending, adds)
+            elif isinstance(event, Repeat):
+                after = self._loop(event, pending, adds)
+            elif isinstance(event, Scope):
+                outer = self._left.pop(event.left_by, [])
+                end = self.follow(event.body, pending, adds=adds)
+                after = _joined(pending, [end, *self._left[event.left_by]])
+                self._left[event.left_by] = outer
+            if after is None:
+                return None
+            pending = after
+        return pending
+
+    def _branch(self, branch: Branch, pending: Pending, adds: bool) -> Pending | None:
+        then = self.follow(branch.then, pending, adds=adds)
+        # Some threads take one arm while others take the other.
+        is_concurrent = branch.condition.flags & THREAD and not any(
+            isinstance(event, Barrier) for event in nested([branch])
+        )
+        start = then if is_concurrent and then is not None else pending
+        return _joined(pending, [then, self.follow(branch.otherwise, start, adds=adds)])
+
+    def _loop(self, loop: Repeat, pending: Pending, adds: bool) -> Pending:
+        outer = {kind: self._left.pop(kind, []) for kind in ("continue", "break")}
+        end = self.follow(loop.body, pending, adds=adds)
+        ends = [end or {}, *self._left["continue"]]
+        around = {access: state for each in ends for access, state in each.items()}
+        broken = {access: state for each in self._left["break"] for access, state in each.items()}
+        if loop in self._synchronised:
+            own = {
+                access: state for access, state in around.items() if loop in access.context.loops
+            }
+            if adds and own:
+                wrapped = {access: replace(state, wrapped=loop) for access, state in own.items()}
+                returns = len(self._left["return"])
+                self.follow(loop.body, wrapped, adds=False)
+                del self._left["return"][returns:]
+            for access, state in own.items():
+                around[access] = replace(state, finished=(*state.finished, loop))
+        self._left.update(outer)
+        return {**broken, **around}
+
+    def _check(self, second: Access, pending: Pending) -> None:
+        for first, state in pending.items():
+            if first.base is not second.base or first.mode == second.mode != "write":
+                continue
+            key = (first.node, first.context.calls, second.node, second.context.calls)
+            if key not in self.races and (found := self._collisions.find(first, state, second)):
+                self.races[key] = Race(first, second, found, state.wrapped)
+
+
+def _past(barrier: Barrier, pending: Pending) -> Pending:
+    if barrier.scope == "fence":
+        return pending
+    if barrier.scope not in ("warp", "shuffle"):
+        return {}
+    # A shuffle orders no memory, but a value that a lane has read cannot change after it.
+    return {
+        access: (
+            replace(state, is_warp_ordered=True)
+            if barrier.scope == "warp" or access.mode == "read"
+            else state
+        )
+        for access, state in pending.items()
+    }
+
+
+def _joined(before: Pending, paths: list[Pending | None]) -> Pending | None:
+    """A barrier on any path counts for all: its condition is most likely why it is needed."""
+    arrived = [path for path in paths if path is not None]
+    if not arrived:
+        return None
+    joined: Pending = {}
+    for path in arrived:
+        for access, state in path.items():
+            is_ordered = access in before and not all(access in other for other in arrived)
+            if not is_ordered and (access not in joined or state.is_warp_ordered):
+                joined[access] = state
+    return joined

@@ -1,0 +1,183 @@
+"""Evaluates terms for real threads, to find a witness for a fault.
+
+A term is evaluated for all sample points at once, as a column of numbers. What is not known, such
+as a size argument, gets a stand-in that the `Scenario` chooses.
+"""
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product, repeat
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nfc_tools.lint.analysis.algebra import INTEGER_OPS
+from nfc_tools.lint.analysis.events import Subscript, Trace
+from nfc_tools.lint.analysis.terms import (
+    DATA,
+    ONE,
+    RUNTIME,
+    THREAD,
+    TRIP,
+    Term,
+    axis_of,
+    flags_of,
+    walk,
+)
+
+WARP_SIZE = 32
+
+Thread = tuple[int, int, int]
+Column = list[int]
+
+_ALL_THREADS_UP_TO = 256
+# Few enough that values from memory often meet.
+_DATA_VALUES = 29
+
+
+class Scenario(Struct, frozen=True):
+    """Stand-ins for what is not known."""
+
+    block_size: int
+    template: int
+    runtime: int
+    # Makes different runtime values differ.
+    spread: int = 0
+
+
+# A finding that holds in both depends neither on unknowns being equal nor on their being large.
+EQUAL_UNKNOWNS = Scenario(64, 64, 64)
+DISTINCT_UNKNOWNS = Scenario(128, 128, 1 << 17, spread=1 << 12)
+
+
+class Block:
+    """A sample of one block's threads."""
+
+    def __init__(self, trace: Trace, scenario: Scenario) -> None:
+        shape = trace.block
+        is_flat = shape[1] is ONE and shape[2] is ONE
+        if size := is_flat and not shape[0].value and _size_by_arrays(trace):
+            scenario = replace(scenario, block_size=size, template=max(size, scenario.template))
+            scenario = replace(scenario, runtime=max(size, scenario.runtime))
+        self.scenario = scenario
+        stand_ins = (scenario.block_size if is_flat else WARP_SIZE, 2, 2)
+        x, y, z = (max(each.value or size, 1) for each, size in zip(shape, stand_ins, strict=True))
+        self.extents = {"x": x, "y": y, "z": z}
+        # Rows of unknown width may be indexed as if narrower than a warp.
+        width = x if is_flat or shape[0].value else 4
+        count = min(x * y * z, 1024)
+        self.threads: list[Thread] = [
+            (rank % x, rank // x % y, rank // (x * y))
+            for rank in range(count)
+            if rank % x < width and _is_sampled(rank, count)
+        ]
+
+    def rank(self, thread: Thread) -> int:
+        return thread[0] + self.extents["x"] * (thread[1] + self.extents["y"] * thread[2])
+
+    def warp(self, thread: Thread) -> int:
+        return self.rank(thread) // WARP_SIZE
+
+    def describe(self, thread: Thread) -> str:
+        axes = 3 if self.extents["z"] > 1 else 2 if self.extents["y"] > 1 else 1
+        return str(thread[0]) if axes == 1 else str(thread[:axes])
+
+
+class Sample:
+    """Every sampled thread of the first block, on every combination of the given trips."""
+
+    def __init__(self, block: Block, trips: Mapping[Term, Sequence[int]]) -> None:
+        self._block = block
+        combinations = list(product(*trips.values()))
+        self.threads = block.threads * len(combinations)
+        self._columns: dict[Term, Column] = {
+            counter: [each[index] for each in combinations for _ in block.threads]
+            for index, counter in enumerate(trips)
+        }
+
+    def where(self, guards: Iterable[Term]) -> list[int]:
+        """The points at which all the guards hold."""
+        points = list(range(len(self.threads)))
+        for guard in guards:
+            holds = self.column(guard)
+            points = [point for point in points if holds[point]]
+        return points
+
+    def column(self, term: Term) -> Column:
+        column = self._columns.get(term)
+        if column is None:
+            column = self._columns[term] = self._evaluate(term)
+        return column
+
+    def _evaluate(self, term: Term) -> Column:
+        op, count = term.op, len(self.threads)
+        if op == "sum":
+            total = [term.parts.get((), 0)] * count
+            for atoms, coefficient in term.parts.items():
+                if atoms:
+                    part: Iterable[int] = repeat(coefficient)
+                    for atom in atoms:
+                        part = map(operator.mul, part, self.column(atom))
+                    total = list(map(operator.add, total, part))
+            return total
+        if op in INTEGER_OPS:
+            left, right = map(self.column, term.args)
+            is_plain = op in "/%" and min(left, default=0) >= 0 < min(right, default=0)
+            plain = operator.floordiv if op == "/" else operator.mod
+            return list(map(plain if is_plain else INTEGER_OPS[op], left, right))
+        if op == "thread":
+            return list(map(operator.itemgetter("xyz".index(axis_of(term)[0])), self.threads))
+        if op == "select":
+            rows = zip(*map(self.column, term.args), strict=True)
+            return [then if condition else otherwise for condition, then, otherwise in rows]
+        if op == "same":
+            return self.column(term.args[0])
+        if op == "popcount":
+            return [value.bit_count() for value in self.column(term.args[0])]
+        if op == "exchange":
+            warps = map(self._block.warp, self.threads)
+            return [hash((term.serial, warp)) % 2**32 for warp in warps]
+        if term.flags & (THREAD | TRIP) and term.args:
+            rows = zip(*map(self.column, term.args), strict=True)
+            return [hash((term.serial, *row)) % _DATA_VALUES for row in rows]
+        return [self._stand_in(term)] * count
+
+    def _stand_in(self, term: Term) -> int:
+        scenario = self._block.scenario
+        if term.op == "block_size":
+            return self._block.extents[str(term.label)]
+        if term.op in ("block", "trip", "sizeof"):
+            return 4 if term.op == "sizeof" else 0
+        if term.flags & (RUNTIME | DATA):
+            return scenario.runtime + scenario.spread * (term.serial % 61)
+        return scenario.template
+
+
+def counters_in(*terms: Term) -> list[Term]:
+    varying = (term for term in terms if term.flags & TRIP)
+    found = (term for term in walk(*varying, stop=("after",)) if term.op == "trip")
+    return sorted(found, key=lambda counter: counter.serial)
+
+
+def _size_by_arrays(trace: Trace) -> int:
+    """The block size that arrays with one element a thread suggest, or 0."""
+    sizes = []
+    for subscript in trace.all(Subscript):
+        parts = subscript.index.parts
+        threads = [atoms for atoms in parts if flags_of(atoms) & THREAD]
+        is_for_all = not any(
+            guard.flags & (THREAD | RUNTIME) == THREAD for guard in subscript.context.guards
+        )
+        if (
+            is_for_all
+            and len(threads) == 1
+            and threads[0][0].op == "thread"
+            and parts[threads[0]] == 1
+        ):
+            # The other parts of the index step from one block's worth of elements to the next.
+            sizes += [subscript.length.value or 0, *parts.values()]
+    return min((size for size in sizes if size > 0 and size % WARP_SIZE == 0), default=0)
+
+
+def _is_sampled(rank: int, count: int) -> bool:
+    return count <= _ALL_THREADS_UP_TO or rank < 96 or rank >= count - 33 or rank % 32 < 2

@@ -1,0 +1,100 @@
+"""Runs every rule on one file. It runs in a worker, and its result is cached."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import cache
+
+from nfc_tools.lint.analysis.terms import forget_terms
+from nfc_tools.lint.analysis.traces import traces_of
+from nfc_tools.lint.outcome import Job, Outcome, finding_for
+from nfc_tools.lint.rule import ARGUMENT_LABEL, Fault, File, load, rule_names, span_of
+from nfc_tools.lint.suppressions import suppressions_in
+from nfc_tools.project.cache import digest
+from nfc_tools.project.text import Lines
+from nfc_tools.source.model import Span
+from nfc_tools.source.native import ParseFailed
+from nfc_tools.source.parser import Request
+from nfc_tools.source.reading import Reading, functions_at, read
+
+CRASHED = "libclang crashed on it, so it was not checked; exclude it, and please report it"
+
+# Each level of an expression or a statement takes a few Python frames.
+_RECURSION_LIMIT = 20_000
+_MAX_GARBAGE = 300_000
+_RULES = {name: load(name) for name in rule_names()}
+
+
+def lint_file(job: Job) -> Outcome:
+    _prepare_worker()
+    try:
+        return _lint(job)
+    except ParseFailed:
+        return Outcome(problem=CRASHED)
+    except RecursionError:
+        return Outcome(problem="is nested too deeply to be checked; exclude it")
+    finally:
+        forget_terms()
+        if gc.get_count()[0] > _MAX_GARBAGE:
+            gc.collect()
+
+
+@cache
+def _prepare_worker() -> None:
+    sys.setrecursionlimit(_RECURSION_LIMIT)
+    # A run makes objects by the million and drops none, so garbage is only collected after it.
+    gc.disable()
+    gc.freeze()
+
+
+def _lint(job: Job) -> Outcome:
+    path = job.path
+    file = File(path, {**job.headers, path: job.content}, job.is_cuda)
+    lines = cache(lambda name: Lines(file.contents[name]))
+    outcome = Outcome(content_digest=digest(job.content), suppressions=suppressions_in(job.content))
+    with ExitStack() as stack:
+        reading = Reading([])
+        request = Request(path, file.contents, job.flags)
+        if file.has_cuda:
+            reading = stack.enter_context(read(request, job.arch))
+            file.functions = reading.functions
+        elif labels := [found.start() for found in ARGUMENT_LABEL.finditer(job.content)]:
+            file.functions = stack.enter_context(functions_at(request, labels))
+        seen = set()
+        for name, fault in _faults(file, reading):
+            span = span_of(fault.at)
+            if span.path not in file.contents:
+                continue
+            finding = finding_for(name, fault, lines, file.contents)
+            # A line is run once for each caller, and may hold one fault several times over.
+            key = (span.path, finding.line, name, fault.severity)
+            if key not in seen:
+                seen.add(key)
+                outcome.findings.append(finding)
+            if fault.fix and span.path == path:
+                outcome.fixes.append((finding.line, name, fault.fix))
+
+    def line_range(start: int, end: int) -> tuple[int, int]:
+        text = file.code[start:end]
+        start, end = end - len(text.lstrip(b"{};\r\n\t ")), start + len(text.rstrip(b"}\r\n\t "))
+        return lines(path).position(start)[0], lines(path).position(max(start, end))[0]
+
+    outcome.unread = [line_range(*each) for each in reading.unread]
+    outcome.inactive = [line_range(*each) for each in reading.inactive]
+    outcome.kernel_lines = reading.kernel_lines
+    outcome.unread_kernel_lines = reading.unread_kernel_lines
+    outcome.inactive_kernel_lines = reading.inactive_kernel_lines
+    return outcome
+
+
+def _faults(file: File, reading: Reading) -> Iterator[tuple[str, Fault]]:
+    for offset, message in sorted(reading.syntax_errors)[:1]:
+        yield "syntax-error", _RULES["syntax-error"].fault(Span(file.path, offset, offset), message)
+    for name, rule in _RULES.items():
+        if hasattr(rule, "check_file"):
+            yield from ((name, fault) for fault in rule.check_file(file))
+    checks = [(name, rule.check) for name, rule in _RULES.items() if hasattr(rule, "check")]
+    for trace in traces_of(file) if file.has_cuda else ():
+        for name, check in checks:
+            yield from ((name, fault) for fault in check(trace))

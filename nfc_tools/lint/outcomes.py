@@ -1,0 +1,75 @@
+"""The outcome for each C, C++ or CUDA file: from the cache, or else from a worker."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from nfc_tools.lint.outcome import Job, Outcome
+from nfc_tools.project.cache import code_digest, digest
+from nfc_tools.project.files import SourceFile
+from nfc_tools.project.portable import portable, restored
+from nfc_tools.project.project import Project
+from nfc_tools.project.text import Unreadable, read_source
+from nfc_tools.toolchain.parallel import in_processes
+
+# Recent enough to reach the code for all architectures. The host side reaches the fallbacks.
+_DEFAULT_ARCH = 900
+
+
+def outcomes_of(project: Project, files: Sequence[SourceFile]) -> dict[Path, Outcome]:
+    outcomes: dict[Path, Outcome] = {}
+    missing: list[tuple[Job, str]] = []
+    content_of = cache(read_source)
+    for file in files:
+        try:
+            job = _job(project, file, content_of(file.path))
+        except Unreadable as error:
+            outcomes[file.path] = Outcome(problem=str(error))
+            continue
+        settings = portable((job.path, job.is_cuda, job.flags, job.arch), project.root)
+        headers = project.includes.headers_digest(file.path)
+        key = digest(code_digest("lint", "source"), settings, job.content, headers)
+        if known := restored(project.cache.get_bytes(key), Outcome, project.root):
+            outcomes[file.path] = known
+            continue
+        for header in project.includes.reach(file.path).headers:
+            try:
+                content = content_of(header)
+            except Unreadable:
+                content = b""
+            job.headers[str(header)] = content
+            # A header that was edited since it was scanned is not what the key says.
+            if digest(content) != project.includes.scan(header).digest:
+                key = ""
+        missing.append((job, key))
+
+    # The largest first, so that no worker is left with one at the end.
+    missing.sort(key=lambda each: -len(each[0].content))
+    for (job, key), outcome in zip(
+        missing, _lint([job for job, _ in missing], project), strict=True
+    ):
+        outcomes[Path(job.path)] = outcome
+        if key and not outcome.problem:
+            project.cache.put_bytes(key, portable(outcome, project.root))
+    return {file.path: outcomes[file.path] for file in files}
+
+
+def _job(project: Project, file: SourceFile, content: bytes) -> Job:
+    options = project.build_options(file.path)
+    folders = (*options.include_dirs, *project.includes.reach(file.path).guessed_dirs)
+    flags = [part for folder in folders for part in ("-I", folder)]
+    flags += [f"-D{define}" for define in options.defines]
+    numbers = (int(found[0]) * 10 for arch in options.arch if (found := re.search(r"\d+", arch)))
+    arch = max(numbers, default=_DEFAULT_ARCH)
+    return Job(str(file.path), content, {}, file.language == "cuda", flags, arch)
+
+
+def _lint(jobs: list[Job], project: Project) -> list[Outcome]:
+    if not jobs:
+        return []
+    from nfc_tools.lint.engine import CRASHED, lint_file
+
+    return in_processes(
+        lint_file, jobs, jobs=project.jobs, label="lint", crashed=lambda _: Outcome(problem=CRASHED)
+    )

@@ -1,0 +1,1 @@
+"""One module a rule. See `nfc_tools.lint.rule`."""

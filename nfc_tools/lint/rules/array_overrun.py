@@ -1,0 +1,163 @@
+"""A shared or local array is indexed past its end.
+
+The index is worked out for the threads that the launch starts, and compared with the declared
+length or, for `extern __shared__`, with the bytes that the launch provides. The finding names a
+thread that goes past the end. With no launch in the file, only what a test lets through counts.
+
+Wrong:
+
+```cuda
+__global__ void stage(const float* in, float* out) {
+  __shared__ float tile[128];
+  tile[threadIdx.x] = in[threadIdx.x];  // <- here
+  __syncthreads();
+  out[threadIdx.x] = tile[0];
+}
+void launch(const float* in, float* out) { stage<<<1, 256>>>(in, out); }
+```
+
+Right:
+
+```cuda
+__global__ void stage(const float* in, float* out) {
+  __shared__ float tile[256];
+  tile[threadIdx.x] = in[threadIdx.x];
+  __syncthreads();
+  out[threadIdx.x] = tile[0];
+}
+void launch(const float* in, float* out) { stage<<<1, 256>>>(in, out); }
+```
+"""
+
+from collections.abc import Iterator
+
+from nfc_tools.lint.analysis.algebra import comparisons
+from nfc_tools.lint.analysis.events import Access, KernelLaunch, Subscript, Trace, space_of
+from nfc_tools.lint.analysis.ranges import Ranges
+from nfc_tools.lint.analysis.sampling import (
+    DISTINCT_UNKNOWNS,
+    Block,
+    Sample,
+    Scenario,
+    counters_in,
+)
+from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_exact, sizes_in
+from nfc_tools.lint.analysis.terms import (
+    BLOCK,
+    DATA,
+    RUNTIME,
+    THREAD,
+    TRIP,
+    UNSURE,
+    ZERO,
+    Term,
+    add,
+    axis_of,
+    walk,
+)
+from nfc_tools.lint.rule import Fault, called_from
+
+_MAX_COUNTERS = 3
+_MAX_TRIPS = 4096
+# Sizes for which an overrun of dynamic memory must show, both of them.
+_SIZES = (Scenario(64, 64, 96), Scenario(64, 64, 128, spread=1))
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    for subscript in trace.all(Subscript) if trace.on_device else ():
+        length = subscript.length.value
+        # `&a[n]` is a valid address.
+        if not length or space_of(subscript.base) == "global" or subscript.index.value == length:
+            continue
+        thread, index = _outside(trace, subscript, length) or ("", 0)
+        # An inner index may be meant to walk on through the later rows.
+        if thread and (subscript.is_outermost or 0 < index < 2 * length - 1):
+            text = trace.file.quote(subscript.node)
+            message = f"thread {thread} takes index {index} of {length} in {text}"
+            advice = "test the index, or make the array larger"
+            yield Fault(subscript.node, message, advice, called_from(subscript))
+    if trace.launch:
+        yield from _past_dynamic_size(trace, trace.launch)
+
+
+def _outside(trace: Trace, subscript: Subscript, length: int) -> tuple[str, int] | None:
+    """A thread for which the index is not in `range(length)`, and the index that it takes."""
+    index = subscript.index
+    if not is_exact(index):
+        return None
+    ranges = trace.ranges(subscript)
+    low, high = ranges.of(index)
+    guards = _deciding_guards(subscript) if low < 0 or high >= length else None
+    if guards is None:
+        return None
+    threads = (term for term in walk(index) if term.op == "thread")
+    is_block_known = all(axis_of(thread)[1].value for thread in threads)
+    is_limit_tested = high == length and Ranges().most(index) > high
+    lasts = {counter: max(ranges.most(counter), 0) for counter in counters_in(index, *guards)}
+    if len(lasts) > _MAX_COUNTERS or any(last > _MAX_TRIPS for last in lasts.values()):
+        return None
+    block = Block(trace, DISTINCT_UNKNOWNS)
+    trips = {counter: sorted({0, int(last) // 2, int(last)}) for counter, last in lasts.items()}
+    sample = Sample(block, trips)
+    indices = sample.column(index)
+    for point in sample.where(guards):
+        if indices[point] < 0 or (indices[point] >= length and (is_block_known or is_limit_tested)):
+            return block.describe(sample.threads[point]), indices[point]
+    return None
+
+
+def _deciding_guards(subscript: Subscript) -> list[Term] | None:
+    """The guards that say which threads and trips get here, or None if that cannot be known."""
+    used = {term for term in walk(subscript.index) if term.op in ("thread", "trip")}
+    guards = []
+    for guard in subscript.context.guards:
+        if is_exact(guard):
+            guards.append(guard)
+            continue
+        # A test against the size of the data lets all threads through in a full block.
+        local_tests = (test for test in comparisons([guard]) if not test.flags & BLOCK)
+        # Code under a test of an unknown template argument may be dead for this instance.
+        if guard.flags & UNSURE or not guard.flags & RUNTIME or used & set(walk(*local_tests)):
+            return None
+    return guards
+
+
+def _past_dynamic_size(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
+    provided = launch.configuration[2].term if len(launch.configuration) > 2 else ZERO
+    for access in trace.all(Access):
+        if access.base.op == "dynamic" and (thread := _beyond(trace, launch, access, provided)):
+            yield Fault(
+                launch.node,
+                "the launch provides less shared memory than the kernel uses",
+                "give the size in bytes, of every element that the kernel touches",
+                ((access.node, f"thread {thread} is past the end here"),),
+            )
+            return
+
+
+def _beyond(trace: Trace, launch: KernelLaunch, access: Access, provided: Term) -> str | None:
+    end = add(access.offset, access.size)
+    own = access.context.guards[len(launch.context.guards) :]
+    if provided is ZERO:
+        return "0" if all(guard.flags & (THREAD | TRIP) for guard in own) else None
+    used = {term for term in walk(end) if term.op in ("thread", "trip")}
+    guards = [guard for guard in own if not guard.flags & BLOCK and used & set(walk(guard))]
+    terms = (end, provided, *guards)
+    counters = counters_in(*terms)
+    is_open = has_unknown_constant(*terms, *own) or not all(each.value for each in launch.block)
+    if is_open or any(term.flags & (DATA | UNSURE | BLOCK) for term in terms):
+        return None
+    if len(counters) > 1 or not sizes_in(*terms) <= sizes_in(provided):
+        return None
+    if any(sizes_in(guard) & sizes_in(provided) for guard in own if guard not in guards):
+        return None
+    thread = None
+    for scenario in _SIZES:
+        block = Block(trace, scenario)
+        sample = Sample(block, dict.fromkeys(counters, range(8)))
+        ends, limits = sample.column(end), sample.column(provided)
+        point = next((each for each in sample.where(guards) if ends[each] > limits[each]), None)
+        if point is None:
+            return None
+        thread = block.describe(sample.threads[point])
+    return thread

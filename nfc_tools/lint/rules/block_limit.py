@@ -1,0 +1,76 @@
+"""A block can have more than 1,024 threads, at which the launch fails.
+
+The rule finds a fixed shape that is too large, a block sized by an unchecked extent of the data,
+and a grid and block given in each other's place. A block size that the caller chooses is not
+reported.
+
+Wrong:
+
+```cuda
+__global__ void clear(float* rows, int width) { rows[threadIdx.x] = 0.f; }
+void launch(float* rows, int width) {
+  clear<<<1, width>>>(rows, width);  // <- here
+}
+```
+
+Right:
+
+```cuda
+__global__ void clear(float* rows, int width) {
+  for (int c = threadIdx.x; c < width; c += blockDim.x) rows[c] = 0.f;
+}
+void launch(float* rows, int width) {
+  clear<<<1, min(width, 1024)>>>(rows, width);
+}
+```
+"""
+
+import re
+from collections.abc import Iterator
+from functools import reduce
+
+from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
+from nfc_tools.lint.analysis.events import KernelLaunch, Trace
+from nfc_tools.lint.analysis.ranges import MAX_BLOCK_SIZE
+from nfc_tools.lint.analysis.shapes import name_of, rounded_up, sizes_in
+from nfc_tools.lint.analysis.terms import RUNTIME, multiply, walk
+from nfc_tools.lint.rule import Fault
+
+_MAX_DEPTH = 64
+_CHOSEN = re.compile(r"block|thread|warp|head|tile|^[xyz]$", re.IGNORECASE)
+_HELP = f"use at most {MAX_BLOCK_SIZE:,} threads, and loop over the rest in the kernel"
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    for launch in trace.all(KernelLaunch):
+        threads = reduce(multiply, launch.block)
+        if (threads.value or 0) > MAX_BLOCK_SIZE:
+            message = (
+                f"a block of {threads.value:,} threads is past the limit of {MAX_BLOCK_SIZE:,}"
+            )
+            yield Fault(launch.node, message, _HELP, severity="error")
+        elif (launch.block[2].value or 0) > _MAX_DEPTH:
+            message = f"a block's z extent is at most {_MAX_DEPTH}"
+            yield Fault(launch.node, message, "put the large extent in x", severity="error")
+        elif threads.flags & RUNTIME and trace.ranges(launch).most(threads) > MAX_BLOCK_SIZE:
+            yield from _unbounded(launch)
+
+
+def _unbounded(launch: KernelLaunch) -> Iterator[Fault]:
+    rounding = rounded_up(launch.block[0])
+    if rounding and rounding[1] is launch.grid[0]:
+        message = "the number of blocks stands where the block size belongs"
+        yield Fault(launch.node, message, "the order is `<<<blocks, threads>>>`")
+        return
+    sizes = sizes_in(*launch.block)
+    tests = (test for test in comparisons(launch.context.guards) if test.op in (*ORDERINGS, "=="))
+    bounded = sizes_in(*(test.args[0] for test in tests if test.args[1].value != 0))
+    is_clamped = any(term.op in ("min", "select", "after", "%") for term in walk(*launch.block))
+    if is_clamped or sizes & bounded or any(_CHOSEN.search(name_of(size)) for size in sizes):
+        return
+    # A size that the kernel is told about is an extent of the data.
+    if sizes and sizes <= sizes_in(*(value.term for value in launch.arguments)):
+        message = (
+            f"the block is sized by the data, and nothing keeps it to {MAX_BLOCK_SIZE:,} threads"
+        )
+        yield Fault(launch.node, message, _HELP)

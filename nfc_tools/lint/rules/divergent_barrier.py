@@ -1,0 +1,115 @@
+"""A barrier that only some threads of the block reach.
+
+`__syncthreads()` under a condition that depends on `threadIdx` is undefined: the block may hang, or
+pair up different barriers. A thread that returns before a barrier skips its share of the writes to
+shared memory. An early return that skips no such write is advice.
+
+Conditions on `blockIdx`, on arguments or on a shared flag are the same for all threads.
+
+Wrong:
+
+```cuda
+__global__ void reverse(float* data, int n) {
+  __shared__ float tile[256];
+  if (threadIdx.x < n) {
+    tile[threadIdx.x] = data[threadIdx.x];
+    __syncthreads();  // <- here
+    data[threadIdx.x] = tile[n - 1 - threadIdx.x];
+  }
+}
+```
+
+Right:
+
+```cuda
+__global__ void reverse(float* data, int n) {
+  __shared__ float tile[256];
+  if (threadIdx.x < n) tile[threadIdx.x] = data[threadIdx.x];
+  __syncthreads();
+  if (threadIdx.x < n) data[threadIdx.x] = tile[n - 1 - threadIdx.x];
+}
+```
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from nfc_tools.lint.analysis.divergence import Fork, forks_before
+from nfc_tools.lint.analysis.events import Access, Barrier, Repeat, Trace
+from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample
+from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_divisibility_known, sizes_in
+from nfc_tools.lint.analysis.terms import THREAD, Term, walk
+from nfc_tools.lint.rule import Fault, called_from
+
+_TRIPS = range(40)
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    reported = set()
+    for barrier, forks in forks_before(trace):
+        if barrier.scope not in ("block", "grid"):
+            continue
+        fork = next((fork for fork in forks if _splits_block(trace, fork)), None)
+        if fork is None or fork.event in reported:
+            continue
+        if fork.exit is None:
+            reported.add(fork.event)
+            what = "loop's length" if isinstance(fork.event, Repeat) else "condition"
+            yield Fault(
+                barrier.node,
+                "only some threads of the block reach this barrier",
+                "move the barrier to where every thread passes, and guard only the work",
+                ((fork.event.node, f"this {what} depends on threadIdx"), *called_from(barrier)),
+            )
+            continue
+        ends_thread = fork.exit.kind == "return" and not fork.exit.context.calls
+        is_serious = not ends_thread or _skips_shared_write(trace, fork, barrier)
+        if is_serious:
+            reported.add(fork.event)
+        yield Fault(
+            fork.exit.node,
+            f"threads that {fork.exit.kind} here miss a barrier that the others wait at",
+            "let every thread run up to the barrier, and guard only the work",
+            ((barrier.node, "the barrier"),),
+            "warning" if is_serious else "advice",
+        )
+
+
+def _splits_block(trace: Trace, fork: Fork) -> bool:
+    condition = fork.condition
+    if not trace.ranges(fork.event).varies(condition):
+        return False
+    if sizes_in(condition):
+        # A template argument may well make all threads of a block share one row.
+        divisors = (
+            term.args[1] for term in walk(condition) if term.op == "/" and term.flags & THREAD
+        )
+        is_open = any(term.op == "template" for term in walk(*divisors))
+        return not is_open and not is_divisibility_known(fork.event.context.guards, condition)
+    # A template argument may well be the block size, or a multiple of it.
+    if has_unknown_constant(condition):
+        return False
+    return not isinstance(fork.event, Repeat) or _trips_differ(trace, fork.event.counter, condition)
+
+
+def _trips_differ(trace: Trace, counter: Term, condition: Term) -> bool:
+    if trace.block[0].value is None:
+        return False
+    block = Block(trace, EQUAL_UNKNOWNS)
+    sample = Sample(block, {counter: _TRIPS})
+    trips = Counter(sample.threads[point] for point in sample.where([condition]))
+    return len({trips[thread] for thread in block.threads}) > 1
+
+
+def _skips_shared_write(trace: Trace, fork: Fork, barrier: Barrier) -> bool:
+    """Whether those who stay read a place that the leavers would have written."""
+    accesses = [each for each in trace.between(fork.event, barrier) if isinstance(each, Access)]
+    skipped = {each.base for each in accesses if each.space == "shared" and each.mode == "write"}
+    sizes = sizes_in(fork.condition)
+    for read in trace.between(barrier, None) if sizes else ():
+        if isinstance(read, Access) and read.mode != "write" and read.base in skipped:
+            # Reads that stop at the same size keep to what the others wrote.
+            own = set(read.context.guards) - set(barrier.context.guards)
+            if not sizes & sizes_in(*own):
+                return True
+    return False

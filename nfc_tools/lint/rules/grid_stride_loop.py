@@ -1,0 +1,96 @@
+"""A grid-stride loop is written as if each thread ran it once.
+
+A `return` or `break` meant to skip one element drops all of the thread's later elements. And
+advancing a pointer argument by an amount that depends on the index adds up from trip to trip. Loop
+macros are followed. Leaving on a bounds test, or after recording a result, is not reported.
+
+Wrong:
+
+```cuda
+__global__ void count(const int* bins, int* totals, int n) {
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+    if (bins[i] < 0) return;  // <- here
+    atomicAdd(totals + bins[i], 1);
+  }
+}
+```
+
+Right:
+
+```cuda
+__global__ void count(const int* bins, int* totals, int n) {
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+    if (bins[i] < 0) continue;
+    atomicAdd(totals + bins[i], 1);
+  }
+}
+```
+"""
+
+from collections.abc import Iterator
+
+from nfc_tools.lint.analysis.events import Access, Exit, Repeat, Trace, Update
+from nfc_tools.lint.analysis.terms import Term, walk
+from nfc_tools.lint.rule import Fault
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    for loop in trace.strided_loops:
+        for jump in trace.all(Exit):
+            loops = jump.context.loops
+            leaves = (
+                loop in loops
+                if jump.kind == "return"
+                else jump.kind == "break" and loops[-1:] == (loop,)
+            )
+            if (
+                leaves
+                and jump.context.calls == loop.context.calls
+                and _skips_one_element(trace, loop, jump)
+            ):
+                yield Fault(
+                    jump.node,
+                    f"this `{jump.kind}` also drops the thread's later elements",
+                    "use `continue` to skip one element",
+                    ((loop.node, "the grid-stride loop"),),
+                )
+        for update in trace.all(Update):
+            variable = update.variable
+            is_outer = (
+                variable.storage == "parameter" and update.context.calls == loop.context.calls
+            )
+            is_in_loop = update.context.loops[-1] is loop and variable.type.kind == "pointer"
+            if is_outer and is_in_loop and loop.counter in walk(update.amount):
+                yield Fault(
+                    update.node,
+                    f"`{variable.name}` keeps this offset on the next trip of the grid-stride loop",
+                    "add the offset to a pointer that is declared inside the loop",
+                )
+
+
+def _skips_one_element(trace: Trace, loop: Repeat, jump: Exit) -> bool:
+    tests = jump.context.guards[len(loop.context.guards) :]
+    last = tests[-1:] if jump.kind == "break" else tests
+    if not any(_differs_by_element(loop, term) for term in walk(*last)) or _is_in_switch(
+        trace, jump
+    ):
+        return False
+    # A search that has found its answer, or an error, records that before it leaves.
+    stores = (each for each in trace.global_accesses if each.mode != "read")
+    return not any(_records_result(store, jump, loop) for store in stores)
+
+
+def _differs_by_element(loop: Repeat, term: Term) -> bool:
+    return term.op in ("load", "%") and loop.counter in walk(term.args[0])
+
+
+def _records_result(store: Access, jump: Exit, loop: Repeat) -> bool:
+    return store.context.guards == jump.context.guards and loop.counter not in walk(store.offset)
+
+
+def _is_in_switch(trace: Trace, jump: Exit) -> bool:
+    return (
+        jump.kind == "break"
+        and jump.context.guards[-1].op in ("==", "!=")
+        and "switch" in trace.file.text(jump.context.loops[-1].node)
+    )

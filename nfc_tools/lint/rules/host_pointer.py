@@ -1,0 +1,91 @@
+"""Host memory is used where device memory is needed.
+
+The rule finds a kernel that takes a reference, which is the address of the caller's variable; a
+launch that passes the address of a host variable, a host array or memory from `malloc`; a
+`cudaMemset` of a pointer's own address; and a copy whose direction contradicts its pointers.
+
+Wrong:
+
+```cuda
+__global__ void count(int* total) { atomicAdd(total, 1); }
+void launch() {
+  int total = 0;
+  count<<<1, 128>>>(&total);  // <- here
+}
+```
+
+Right:
+
+```cuda
+__global__ void count(int* total) { atomicAdd(total, 1); }
+void launch() {
+  int* total;
+  cudaMalloc(&total, sizeof(int));
+  count<<<1, 128>>>(total);
+}
+```
+"""
+
+from collections.abc import Iterator
+
+from nfc_tools.lint.analysis.algebra import pointer
+from nfc_tools.lint.analysis.events import Invocation, KernelLaunch, Trace, Value
+from nfc_tools.lint.analysis.shapes import name_of
+from nfc_tools.lint.analysis.terms import ZERO
+from nfc_tools.lint.rule import Fault
+
+_HOST_ALLOCATORS = ("malloc", "calloc", "std::vector::data")
+_DEVICE_ALLOCATORS = ("cudaMalloc", "cudaMallocAsync", "cudaMallocPitch")
+# The sides of the destination and of the source, by the value of cudaMemcpyKind.
+_SIDES = {1: ("device", "host"), 2: ("host", "device"), 3: ("device", "device")}
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    if trace.function.side == "kernel":
+        for parameter in trace.function.definition.parameters:
+            # A reference to an object in device memory is passed as `*pointer`.
+            is_bound_to_device = (
+                trace.launch and "*" in trace.file.text(trace.launch.node).rpartition(">>>")[2]
+            )
+            if parameter.type.is_reference and not is_bound_to_device:
+                message = f"`{parameter.name}` is a reference, so the kernel gets a host address"
+                yield Fault(parameter, message, "take it by value, or as a device pointer")
+    calls = trace.all(Invocation)
+    if trace.on_device or any(call.name == "cudaHostRegister" for call in calls):
+        return
+    for launch in trace.all(KernelLaunch):
+        for position, argument in enumerate(launch.arguments, start=1):
+            if _side(argument) == "host":
+                message = f"argument {position} of this launch points to host memory"
+                yield Fault(launch.node, message, "copy it to memory from `cudaMalloc`")
+    for call in calls:
+        if call.name in ("cudaMemset", "cudaMemsetAsync") and call.arguments:
+            sides: tuple[str, ...] = ("device",)
+        elif call.name in ("cudaMemcpy", "cudaMemcpyAsync") and len(call.arguments) > 3:
+            sides = _SIDES.get(call.arguments[3].term.value or 0, ())
+        else:
+            continue
+        for role, wanted, argument in zip(
+            ("destination", "source"), sides, call.arguments, strict=False
+        ):
+            if (side := _side(argument)) and side != wanted:
+                message = (
+                    f"the {role} is {side} memory, but this `{call.name}` needs {wanted} memory"
+                )
+                yield Fault(call.node, message, "check the direction, and any `&` on a pointer")
+
+
+def _side(value: Value) -> str:
+    """Where a pointer points, if that is known."""
+    base = pointer(value.term, ZERO).args[0]
+    if base.op == "local" or (base.op == "call" and base.label in _HOST_ALLOCATORS):
+        return "host"
+    if base.op == "reference":
+        assert isinstance(base.label, tuple)
+        variable, path = base.label
+        is_own = variable.storage != "global" and not variable.type.is_reference
+        return "host" if is_own and not path and variable.type.kind != "unknown" else ""
+    is_allocated = base.op == "result" and any(
+        name_of(each) in _DEVICE_ALLOCATORS for each in base.args
+    )
+    return "device" if is_allocated else ""

@@ -1,0 +1,186 @@
+"""An index or a size is computed in 32 bits, and wraps on large tensors.
+
+The rule warns where the code shows that 64 bits were meant: the product is widened only after it
+has been computed, the same factor is widened elsewhere in the function, or a factor was cut down
+from 64 bits. Any other product of runtime sizes that offsets global memory is advice.
+
+Products that checks in the function or its launcher keep below 2^31 are not reported. `--fix`
+widens a product that is assigned straight to a 64-bit variable.
+
+Wrong:
+
+```cuda
+__global__ void clear_rows(float* data, int width) {
+  int row = blockIdx.x;
+  size_t start = row * width;  // <- here
+  for (int c = threadIdx.x; c < width; c += blockDim.x) data[start + c] = 0.f;
+}
+```
+
+Right:
+
+```cuda
+__global__ void clear_rows(float* data, int width) {
+  int row = blockIdx.x;
+  size_t start = static_cast<size_t>(row) * width;
+  for (int c = threadIdx.x; c < width; c += blockDim.x) data[start + c] = 0.f;
+}
+```
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from nfc_tools.lint.analysis.algebra import comparisons
+from nfc_tools.lint.analysis.events import (
+    Branch,
+    Declared,
+    Invocation,
+    KernelLaunch,
+    Product,
+    Trace,
+    space_of,
+)
+from nfc_tools.lint.analysis.ranges import INT_MAX
+from nfc_tools.lint.analysis.shapes import is_few, scale_within
+from nfc_tools.lint.analysis.terms import BLOCK, DATA, RUNTIME, TRIP, Term, atoms_of, flags_of, walk
+from nfc_tools.lint.rule import Edit, Fault, File, called_from, span_of
+from nfc_tools.source.model import Binary, Function, Node, Variable
+
+_HELP = "cast the first factor to a 64-bit type"
+_SMALL = 4096
+# What makes a factor run over a whole tensor, and not just count one of its extents.
+_SPREAD = BLOCK | DATA | TRIP
+_MEMORY_CALL = re.compile(r"alloc|mem(?:cpy|set)", re.IGNORECASE)
+_WIDE_TYPE = re.compile(r"(?:const\s+)?((?:std::)?\w+_t|(?:unsigned |long )*long)\s")
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    narrow = [each for each in trace.all(Product) if each.size == 4 and each.term.flags & RUNTIME]
+    # `a * b * c` is one fault, which its last multiplication stands for.
+    inner = {each for product in narrow for each in product.left.products + product.right.products}
+    limits = {side for loop in trace.strided_loops for side in loop.condition.args}
+    evidence = _Evidence(trace)
+    for product in (each for each in narrow if each not in inner):
+        is_global = product.offsets is not None and space_of(product.offsets) == "global"
+        matters = product.widened_at or is_global or product.is_divided or product.term in limits
+        if matters and _may_wrap(trace, product) and (fault := evidence.fault(product, is_global)):
+            yield fault
+
+
+class _Evidence:
+    """The signs in one function that a product was meant to have 64 bits."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+
+    def fault(self, product: Product, is_global: bool) -> Fault | None:
+        trace = self._trace
+        monomials = [self._large_factors(product, atoms) for atoms in product.term.parts]
+        is_spread = any(len(large) > 1 and flags_of(large) & _SPREAD for large in monomials)
+        factors = max(map(len, monomials))
+        if factors < 2 and not (product.widened_at and self._is_thread_number(product)):
+            return None
+        message = f"{trace.file.quote(product.node)} is computed in 32 bits"
+        if product.widened_at:
+            variable = self._wide_variables.get(product.widened_at)
+            if trace.on_device:
+                is_likely = (is_spread or factors != 2) and self._is_wanted(product.widened_at)
+            else:
+                is_likely = variable is not None and self._sizes_memory(product)
+            return Fault(
+                product.node,
+                f"{message}, and only then widened to 64",
+                _HELP,
+                called_from(product),
+                "warning" if is_likely else "advice",
+                _widening(trace.file, product.node, variable) if variable else None,
+            )
+        for factor in (product.left, product.right) if is_global and is_spread else ():
+            if sibling := self._widened.get((product.context.function, factor.term)):
+                return Fault(product.node, message, _HELP, ((sibling, "here it is widened first"),))
+            cut = factor.narrowing
+            if cut and cut.how != "cast" and cut.value.term.flags & (BLOCK | TRIP):
+                note = (cut.node, "a 64-bit index is cut to 32 bits here")
+                return Fault(product.node, message, "keep the index in a 64-bit type", (note,))
+        return Fault(product.node, f"{message}, and wraps past 2^31", _HELP, severity="advice")
+
+    def _large_factors(self, product: Product, atoms: tuple[Term, ...]) -> list[Term]:
+        """`i / n * n` and `i % n` are no larger than what they came from."""
+        return [
+            atom
+            for atom in atoms
+            if atom.flags & (RUNTIME | TRIP) and atom.op not in ("%", "grid_size")
+            if not (atom.op == "/" and set(atoms_of(atom.args[1])) & set(atoms))
+            if not is_few(atom) and self._trace.ranges(product).most(atom) > _SMALL
+        ]
+
+    def _is_wanted(self, widened_at: Node) -> bool:
+        """A row number that is then multiplied by a 64-bit stride is fine in 32 bits."""
+        wide = self._wide_products.get(widened_at)
+        return not (wide and wide.left.term.flags & wide.right.term.flags & RUNTIME)
+
+    def _is_thread_number(self, product: Product) -> bool:
+        """`blockIdx.x * blockDim.x`, with one thread for each element of a 64-bit count."""
+        has_block = any(atom.op == "block" for atom in atoms_of(product.term))
+        return has_block and any(scale_within(each, product.term) for each in self._wide_indices)
+
+    def _sizes_memory(self, product: Product) -> bool:
+        calls = (each for each in self._trace.all(Invocation) if _MEMORY_CALL.search(each.name))
+        values = [value for call in calls for value in call.arguments]
+        values += [value for each in self._trace.all(KernelLaunch) for value in each.arguments]
+        sums = (term for term in walk(*(value.term for value in values)) if term.op == "sum")
+        return any(scale_within(term, product.term) for term in sums)
+
+    @cached_property
+    def _wide_products(self) -> dict[Node, Product]:
+        return {each.node: each for each in self._trace.all(Product) if each.size == 8}
+
+    @cached_property
+    def _widened(self) -> dict[tuple[Function, Term], Node]:
+        """The indices that are cast to 64 bits for some product."""
+        return {
+            (product.context.function, factor.term): product.node
+            for product in self._wide_products.values()
+            if self._trace.on_device and (product.left.is_widened or product.right.is_widened)
+            for factor in (product.left, product.right)
+            if factor.term.flags & _SPREAD
+        }
+
+    @cached_property
+    def _wide_variables(self) -> dict[Node | None, Variable]:
+        """By their initialisers."""
+        variables = (event.variable for event in self._trace.all(Declared))
+        return {each.initializer: each for each in variables if each.type.size == 8}
+
+    @cached_property
+    def _wide_indices(self) -> list[Term]:
+        """What is compared with a 64-bit argument, unless a loop keeps the grid small."""
+        declared = [] if self._trace.strided_loops else self._trace.all(Declared)
+        parameters = (each for each in declared if each.variable.storage == "parameter")
+        counts = {each.value.term for each in parameters if each.variable.type.size == 8}
+        tests = comparisons(branch.condition for branch in self._trace.all(Branch))
+        sides = (pair for test in tests for pair in (test.args, test.args[::-1]))
+        return [index for index, limit in sides if limit in counts]
+
+
+def _may_wrap(trace: Trace, product: Product) -> bool:
+    is_unsigned = any("unsigned" in each.type.name for each in (product.left, product.right))
+    return trace.ranges(product).most(product.term) > (2 * INT_MAX + 1 if is_unsigned else INT_MAX)
+
+
+def _widening(file: File, product: Node, variable: Variable) -> Edit | None:
+    """Casts the first factor of `T x = a * b`, where the source reads just so."""
+    while isinstance(product, Binary) and getattr(product.left, "operator", "") == "*":
+        product = product.left
+    written = _WIDE_TYPE.match(file.text(variable))
+    if not written or not isinstance(product, Binary):
+        return None
+    factor, text = file.text(product.left), file.text(product)
+    is_plain = re.fullmatch(r"[\w.]+", factor) and text.removeprefix(factor).lstrip()[:1] == "*"
+    # An unsigned type would change what a negative factor gives, once it is divided or compared.
+    is_sum = re.fullmatch(r"[^/%<>?]*", file.text(variable).partition("=")[2])
+    span = span_of(product.left)
+    edit = Edit(span.start, span.end, f"static_cast<{written[1]}>({factor})")
+    return edit if is_plain and is_sum and span_of(variable).start < span.start else None

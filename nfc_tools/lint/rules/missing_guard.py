@@ -1,0 +1,191 @@
+"""Global memory is accessed at an index that nothing keeps within bounds.
+
+The rule looks for inconsistency, not for the mere absence of a test:
+
+- an index is tested against a size for one access, and used untested for another;
+- the launcher rounds the grid up, and the kernel never tests the index;
+- only the first of a thread's elements is tested, or only the start of a tile.
+
+A clamped index, a grid of exactly one block a row, and a size that is checked to be a multiple of
+the tile need no test.
+
+Wrong:
+
+```cuda
+__global__ void scale(const float* in, float* out, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  float value = in[i];  // <- here
+  if (i < n) out[i] = 2.f * value;
+}
+```
+
+Right:
+
+```cuda
+__global__ void scale(const float* in, float* out, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) out[i] = 2.f * in[i];
+}
+```
+"""
+
+from collections.abc import Iterable, Iterator
+
+from nfc_tools.lint.analysis.algebra import comparisons
+from nfc_tools.lint.analysis.events import Access, Trace
+from nfc_tools.lint.analysis.shapes import is_divisibility_known, rounded_up, scale_within, sizes_in
+from nfc_tools.lint.analysis.terms import (
+    BLOCK,
+    DATA,
+    RUNTIME,
+    THREAD,
+    TRIP,
+    UNSURE,
+    Term,
+    atoms_of,
+    axis_of,
+    exact_quotient,
+    multiply,
+    parts_where,
+    subtract,
+    walk,
+)
+from nfc_tools.lint.rule import Fault, site
+from nfc_tools.source.model import Node
+
+# An access, and a note on why it needs a test.
+Suspect = tuple[Access, Node, str]
+
+_CLAMPS = ("min", "%", "load", "select")
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    if not trace.on_device:
+        return
+    accesses = [each for each in trace.global_accesses if not each.offset.flags & UNSURE]
+    reported = set()
+    for find in (_tested_elsewhere, _never_tested, _only_first_tested, _only_tile_tested):
+        for access, cause, reason in find(trace, accesses):
+            if access.base not in reported:
+                reported.add(access.base)
+                place = site(access, trace.file)
+                yield Fault(
+                    place,
+                    f"nothing keeps {trace.file.quote(place)} within bounds",
+                    "test the index here, or clamp it",
+                    ((cause, reason),),
+                )
+
+
+def _tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
+    # Another loop has another counter for the same thing, so indices are compared without them.
+    protected: dict[Term, tuple[Access, Term]] = {}
+    for access in accesses:
+        for index, size in _bounds_of(access):
+            fixed = parts_where(index, lambda flags: flags and not flags & TRIP)
+            if len(index.parts) > 1 and fixed.flags & BLOCK and size.flags & RUNTIME:
+                protected.setdefault(fixed, (access, size))
+    for fixed, (example, size) in protected.items():
+        if is_divisibility_known(example.context.guards, size):
+            continue
+        for access in accesses:
+            is_whole = len(fixed.parts) > 1 or access.offset.flags & TRIP
+            if (
+                is_whole
+                and scale_within(access.offset, fixed)
+                and not _is_tested(access, fixed, BLOCK)
+                and not _is_padding(trace, access, example, size)
+            ):
+                yield access, site(example, trace.file), "the same index is tested for this access"
+
+
+def _is_padding(trace: Trace, access: Access, example: Access, size: Term) -> bool:
+    """Whether the grid is sized for this array, and the test is for a shorter one."""
+    if trace.launch is None:
+        return access.mode == "write" and example.mode == "read" and size in walk(access.value)
+    return not sizes_in(size) & sizes_in(*trace.launch.grid)
+
+
+def _never_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
+    launch = trace.launch
+    if launch is None or trace.strided_loops:
+        return
+    for axis, extent in zip("xyz", launch.grid, strict=True):
+        rounding = rounded_up(extent)
+        if rounding is None or is_divisibility_known(launch.context.guards, rounding[0]):
+            continue
+        for access in accesses:
+            block = _tiled_by(access, axis)
+            if block and not _is_tested(access, block, BLOCK):
+                yield access, launch.node, f"the grid is rounded up along {axis}"
+                break
+
+
+def _tiled_by(access: Access, axis: str) -> Term | None:
+    """The blockIdx along `axis`, if each block takes a run of elements that its threads share."""
+    for index in (term for term in walk(access.offset, stop=_CLAMPS) if term.op == "sum"):
+        blocks = (atom for atom in index.args if atom.op == "block" and axis_of(atom)[0] == axis)
+        block = next(blocks, None)
+        stride = scale_within(index, block) if block else None
+        for atom in index.args if stride else ():
+            step = scale_within(index, atom) if atom.flags & (THREAD | TRIP) else None
+            tile = exact_quotient(stride, step) if stride and step else None
+            if tile and not tile.flags & RUNTIME and tile.value != 1:
+                return block
+    return None
+
+
+def _only_first_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
+    """A thread takes several neighbours, and tests the first."""
+    launch = trace.launch
+    counts = [found[0] for extent in launch.grid if (found := rounded_up(extent))] if launch else []
+    for access in accesses if counts else ():
+        tests = [test for test in comparisons(access.context.guards) if test.flags & BLOCK]
+        for index, size in _bounds_of(access) if len(tests) == 1 else ():
+            scale = scale_within(access.offset, index)
+            rest = subtract(access.offset, multiply(index, scale)) if scale else None
+            if size not in counts or rest is None or rest.flags & ~TRIP or index.flags & TRIP:
+                continue
+            is_beyond = rest.parts and trace.ranges(access).most(rest) > 0
+            if is_beyond and launch and not is_divisibility_known(access.context.guards, size):
+                yield access, launch.node, "only the thread's first element is tested"
+
+
+def _only_tile_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
+    for access in accesses if trace.launch else ():
+        for loop in access.context.loops:
+            test = loop.condition
+            if test.op != "<" or test.flags & (THREAD | UNSURE) or not _is_size(test.args[1]):
+                continue
+            start, size = test.args
+            scale = scale_within(access.offset, start)
+            steps = [step for _, step in loop.strides.values()]
+            for lane in (atom for atom in atoms_of(access.offset) if scale and atom.op == "thread"):
+                if (
+                    scale_within(access.offset, lane) is scale
+                    and axis_of(lane)[1] in steps
+                    and not _is_tested(access, lane, THREAD)
+                    and not is_divisibility_known(access.context.guards, size)
+                ):
+                    yield access, loop.node, "this tests only the start of the tile"
+
+
+def _bounds_of(access: Access) -> Iterable[tuple[Term, Term]]:
+    """The tests `index < size` that guard an access at that index."""
+    for guard in access.context.guards:
+        if guard.op == "<" and guard.args[0].flags & (BLOCK | DATA | UNSURE) == BLOCK:
+            index, size = guard.args
+            if _is_size(size) and scale_within(access.offset, index):
+                yield index, size
+
+
+def _is_size(term: Term) -> bool:
+    return term.flags & (RUNTIME | THREAD | BLOCK | TRIP) == RUNTIME
+
+
+def _is_tested(access: Access, index: Term, kind: int) -> bool:
+    """Whether any guard bears on the blockIdx or threadIdx in `index`."""
+    wanted = {term for term in walk(index) if term.op in ("block", "thread") and term.flags & kind}
+    return not wanted.isdisjoint(
+        walk(*(each for each in access.context.guards if each.flags & kind))
+    )

@@ -1,0 +1,68 @@
+"""A 64-bit size is silently cut to 32 bits.
+
+The rule warns where a launcher takes a 64-bit count of elements, sizes its grid for it, and hands
+it to a 32-bit parameter. Any other size or stride that is narrowed without a cast or a range check
+is advice.
+
+Wrong:
+
+```cuda
+__global__ void fill(float* out, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) out[i] = 1.f;
+}
+void launch(float* out, size_t count) {
+  fill<<<(count + 255) / 256, 256>>>(out, count);  // <- here
+}
+```
+
+Right:
+
+```cuda
+__global__ void fill(float* out, size_t n) {
+  size_t i = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (i < n) out[i] = 1.f;
+}
+void launch(float* out, size_t count) {
+  fill<<<(count + 255) / 256, 256>>>(out, count);
+}
+```
+"""
+
+import re
+from collections.abc import Iterator
+
+from nfc_tools.lint.analysis.events import KernelLaunch, Narrowing, Trace
+from nfc_tools.lint.analysis.ranges import INT_MAX
+from nfc_tools.lint.analysis.shapes import name_of, rounded_up
+from nfc_tools.lint.analysis.terms import ONE, Term, walk
+from nfc_tools.lint.rule import Fault
+
+_SIZE = re.compile(r"numel|size|bytes|stride|count|elem|len|total|^n[be]?$|^num", re.IGNORECASE)
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    for cut in trace.all(Narrowing):
+        term = cut.value.term
+        if cut.how == "cast":
+            continue
+        is_count = term.op == "symbol" and term in _element_counts(trace)
+        if (is_count or _is_size(term)) and trace.ranges(cut).most(term) > 2 * INT_MAX + 1:
+            yield Fault(
+                cut.node,
+                f"the 64-bit size {trace.file.quote(cut.node)} is cut to 32 bits",
+                "keep it in a 64-bit type, or check its range first",
+                severity="warning" if is_count else "advice",
+            )
+
+
+def _element_counts(trace: Trace) -> list[Term]:
+    """What one-dimensional grids are sized for."""
+    grids = (launch.grid for launch in trace.all(KernelLaunch))
+    return [found[0] for x, y, z in grids if y is z is ONE and (found := rounded_up(x))]
+
+
+def _is_size(term: Term) -> bool:
+    return any(
+        _SIZE.search(name_of(each)) for each in walk(term, stop=("load", "call", "%", "min"))
+    )

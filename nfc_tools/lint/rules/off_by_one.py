@@ -1,0 +1,118 @@
+"""A bound lets an index reach the length of the array, or is no bound at all.
+
+The rule finds `i <= n` as a guard, or `i > n` as an exit, where `n` is an array's length, a row's
+width or the count that the grid was sized for. It also finds an index used as a condition with the
+comparison left out, and a loop limit rounded with `& ~K` where `K + 1` is no power of two.
+
+Wrong:
+
+```cuda
+__global__ void fill(float* out, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i > n) return;  // <- here
+  out[i] = 1.f;
+}
+```
+
+Right:
+
+```cuda
+__global__ void fill(float* out, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= n) return;
+  out[i] = 1.f;
+}
+```
+"""
+
+import re
+from collections.abc import Iterator
+
+from nfc_tools.lint.analysis.algebra import comparisons, negate
+from nfc_tools.lint.analysis.events import (
+    Access,
+    Branch,
+    Event,
+    Repeat,
+    Subscript,
+    Trace,
+    TruthTest,
+)
+from nfc_tools.lint.analysis.shapes import name_of, rounded_up, scale_within
+from nfc_tools.lint.analysis.terms import BLOCK, RUNTIME, THREAD, TRIP, Term, atoms_of, walk
+from nfc_tools.lint.rule import Fault, site
+
+_VARIES = THREAD | BLOCK | TRIP
+_COUNT_NAME = re.compile(r"[nN]|n_?[a-z]+s|num\w*|\w*(?:size|count|len|length|numel)|rows|cols")
+_HELP = "the last valid index is one less: use `<` to go on, or `>=` to leave"
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    if not trace.on_device:
+        return
+    for subscript in trace.all(Subscript):
+        # With plain numbers, array-overrun names the thread.
+        if subscript.length.value and not subscript.index.flags & RUNTIME:
+            continue
+        for guard in subscript.context.guards:
+            if guard.op == "<=" and guard.args == (subscript.index, subscript.length):
+                yield _inclusive(trace, subscript, guard)
+    for access in trace.global_accesses:
+        for guard in access.context.guards:
+            if guard.op == "<=" and _reaches_extent(trace, access, *guard.args):
+                yield _inclusive(trace, access, guard)
+    for test in trace.all(TruthTest):
+        is_arithmetic = all(atom.op not in ("<", "<=", "==", "!=") for atom in atoms_of(test.term))
+        is_thread_sum = all(atom.op == "thread" for atom in atoms_of(test.term))
+        if (
+            test.term.flags & BLOCK
+            and test.term.flags & (THREAD | TRIP)
+            and is_arithmetic
+            and not is_thread_sum
+        ):
+            message = f"the index {trace.file.quote(test.node)} is used as a condition"
+            yield Fault(test.node, message, "compare it with the size")
+    for loop in trace.all(Repeat):
+        for term in walk(loop.condition):
+            mask = term.args[1].value if term.op == "&" else None
+            if mask and mask < 0 and (-mask).bit_count() != 1:
+                message = f"`& ~{~mask}` clears a bit, and does not round down to a multiple"
+                yield Fault(
+                    loop.node, message, "to round down to a multiple of K, use `& ~(K - 1)`"
+                )
+
+
+def _reaches_extent(trace: Trace, access: Access, index: Term, limit: Term) -> bool:
+    if not index.flags & _VARIES or limit.flags & _VARIES or not limit.flags:
+        return False
+    scale = scale_within(access.offset, index)
+    if not scale or () in index.parts or () in limit.parts or access.offset.parts.get((), 0) < 0:
+        return False
+    if any(
+        test.flags & _VARIES and index in test.args and limit in test.args and test.op != "<="
+        for test in access.context.guards
+    ):
+        return False
+    is_row_width = any(
+        limit in atoms and len(atoms) > 1 and (limit,) != atoms for atoms in access.offset.parts
+    )
+    if is_row_width and limit not in atoms_of(scale):
+        return (limit,) not in access.offset.parts
+    if trace.launch and index.flags & BLOCK:
+        counts = [(rounded_up(extent) or (extent,))[0] for extent in trace.launch.grid]
+        if any(limit in walk(count) for count in counts):
+            return limit in counts
+    # Offsets and histograms have one entry more than the count, and are mostly integers.
+    return (
+        bool(index.flags & THREAD)
+        and access.type.kind != "int"
+        and bool(_COUNT_NAME.fullmatch(name_of(limit)))
+    )
+
+
+def _inclusive(trace: Trace, access: Event, guard: Term) -> Fault:
+    forks: list[Branch | Repeat] = [*trace.all(Branch), *trace.all(Repeat)]
+    tests = (fork for fork in forks if {guard, negate(guard)} & set(comparisons([fork.condition])))
+    test = next((getattr(fork.node, "condition", None) for fork in tests), None) or access.node
+    note = (site(access, trace.file), "this can then be one past the end")
+    return Fault(test, "this test lets the index equal the length", _HELP, (note,))

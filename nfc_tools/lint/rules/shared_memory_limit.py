@@ -1,0 +1,125 @@
+"""A launch can ask for more than 48 KiB of shared memory without opting in.
+
+Past 48 KiB, static and dynamic together, a kernel needs `cudaFuncSetAttribute` with
+`cudaFuncAttributeMaxDynamicSharedMemorySize`. The rule warns of a size that passes the launcher's
+own checks and is still too large, and of a test for the opt-in that leaves out the static part. It
+is advice where the launcher checks nothing. A size that grows with the block size is not reported.
+
+Wrong:
+
+```cuda
+__global__ void stage(float* data, int width);
+void launch(float* data, int width) {
+  assert(width <= 16384);
+  stage<<<1, 128, width * sizeof(float)>>>(data, width);  // <- here
+}
+```
+
+Right:
+
+```cuda
+__global__ void stage(float* data, int width);
+void launch(float* data, int width) {
+  assert(width <= 8192);
+  stage<<<1, 128, width * sizeof(float)>>>(data, width);
+}
+```
+"""
+
+import re
+from collections.abc import Iterator
+from math import inf
+
+from nfc_tools.lint.analysis.algebra import ORDERINGS, all_of, comparisons, conjuncts, negate
+from nfc_tools.lint.analysis.events import Declared, Invocation, KernelLaunch, Trace
+from nfc_tools.lint.analysis.ranges import Ranges
+from nfc_tools.lint.analysis.shapes import name_of, sizes_in
+from nfc_tools.lint.analysis.terms import RUNTIME, Term, walk
+from nfc_tools.lint.rule import Fault
+
+_LIMIT = 48 * 1024
+_OPT_IN = "MaxDynamicSharedMemorySize"
+_SMALL = re.compile(r"block|thread|warp|head|tile|smem|shmem|shared|bytes|^[xyzk]$", re.IGNORECASE)
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    for launch in trace.all(KernelLaunch):
+        if len(launch.configuration) < 3:
+            continue
+        dynamic = launch.configuration[2].term
+        guards = _without_opt_in(trace, launch)
+        if guards is None or not (dynamic.value or dynamic.flags & RUNTIME):
+            continue
+        static = _static_bytes(trace, launch)
+        most = Ranges(guards).most(dynamic)
+        if most + static <= _LIMIT or not (
+            dynamic.value or _grows_with_data(launch, dynamic, guards)
+        ):
+            continue
+        if most <= _LIMIT:
+            message = f"with the kernel's {static:,} static bytes, shared memory can pass 48 KiB"
+        else:
+            message = "the dynamic shared memory of this launch can pass 48 KiB"
+        yield Fault(
+            launch.node,
+            f"{message} without an opt-in",
+            f"check the size, or raise the limit with cudaFuncAttribute{_OPT_IN}",
+            severity="warning" if most < inf or _is_validated(launch, dynamic) else "advice",
+        )
+
+
+def _is_validated(launch: KernelLaunch, dynamic: Term) -> bool:
+    """A launcher that checks a size promises to work for every size that passes."""
+    tests = (test for test in comparisons(launch.context.guards) if test.op in ORDERINGS)
+    return bool(sizes_in(dynamic) & sizes_in(*tests))
+
+
+def _without_opt_in(trace: Trace, launch: KernelLaunch) -> tuple[Term, ...] | None:
+    """What holds on the paths that reach the launch with no opt-in, or None if none does."""
+    guards = launch.context.guards
+    for run in trace.siblings:
+        for call in run.all(Invocation):
+            if not _opts_in(run, call, launch):
+                continue
+            conditions = [guard for guard in call.context.guards if guard not in guards]
+            sizes = sizes_in(launch.configuration[2].term)
+            if (
+                run is not trace
+                or not conditions
+                or not all(sizes & sizes_in(c) for c in conditions)
+            ):
+                return None
+            guards += conjuncts(negate(all_of(conditions)))
+    return guards
+
+
+def _opts_in(run: Trace, call: Invocation, launch: KernelLaunch) -> bool:
+    is_opt_in = len(call.arguments) == 3 and name_of(call.arguments[1].term).endswith(_OPT_IN)
+    kernel = call.arguments[0].term if call.arguments else None
+    is_other = kernel is not None and kernel.op == "function" and name_of(kernel) != launch.name
+    is_helper = (
+        kernel is not None and kernel.op == "function" and re.search("smem|shared", call.name, re.I)
+    )
+    return bool(is_opt_in or is_helper) and not is_other
+
+
+def _grows_with_data(launch: KernelLaunch, dynamic: Term, guards: tuple[Term, ...]) -> bool:
+    sizes = sizes_in(dynamic) - sizes_in(*launch.block)
+    sizes = {size for size in sizes if size.op != "call" or size.label in ("size", "numel")}
+    sizes = {size for size in sizes if not _SMALL.search(name_of(size))}
+    for test in comparisons(guards):
+        # A comparison with the device's own limit.
+        if test.op in ORDERINGS and test.args[1].flags & RUNTIME and sizes & sizes_in(test.args[0]):
+            return False
+    is_clamped = any(term.op == "min" for term in walk(dynamic))
+    return not is_clamped and bool(sizes & sizes_in(*(value.term for value in launch.arguments)))
+
+
+def _static_bytes(trace: Trace, launch: KernelLaunch) -> int:
+    arrays = {
+        event.base: event.size.value or 0
+        for run in trace.kernel_traces(launch)[:1]
+        for event in run.all(Declared)
+        if event.base and event.base.op == "shared" and event.size
+    }
+    return sum(arrays.values())

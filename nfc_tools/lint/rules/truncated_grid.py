@@ -1,0 +1,142 @@
+"""A division that rounds down sizes the grid, so the last elements get no thread.
+
+The rule warns where the division is by the block size, or where the kernel tests its index against
+the undivided size and so expects a partial tile. It also finds a quotient that can be rounded down
+to zero and is then divided by. A divisibility check, a launch for the remainder or a grid-stride
+loop settles the matter. Other truncating divisions are advice.
+
+Wrong:
+
+```cuda
+__global__ void fill(float* out, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) out[i] = 1.f;
+}
+void launch(float* out, int n) {
+  fill<<<n / 256, 256>>>(out, n);  // <- here
+}
+```
+
+Right:
+
+```cuda
+__global__ void fill(float* out, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) out[i] = 1.f;
+}
+void launch(float* out, int n) {
+  fill<<<(n + 255) / 256, 256>>>(out, n);
+}
+```
+"""
+
+import re
+from collections.abc import Iterator
+
+from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
+from nfc_tools.lint.analysis.events import Branch, Division, KernelLaunch, Repeat, Trace
+from nfc_tools.lint.analysis.shapes import (
+    is_divisibility_known,
+    is_few,
+    name_of,
+    rounded_up,
+    sizes_in,
+)
+from nfc_tools.lint.analysis.terms import BLOCK, RUNTIME, TRIP, Term, atoms_of, walk
+from nfc_tools.lint.rule import Fault
+
+_PROCESSORS = re.compile(r"n_?sms?|.*(?:sm_?count|num_?sms?|ProcessorCount)", re.IGNORECASE)
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    if trace.on_device:
+        return
+    for launch in trace.all(KernelLaunch):
+        for floor in (floor for extent in launch.grid for floor in _floors(extent)):
+            runs = trace.kernel_traces(launch)
+            if any(run.strided_loops for run in runs) or _has_remainder_handled(
+                trace, launch, floor
+            ):
+                continue
+            is_likely = floor.args[1] in launch.block or _expects_remainder(runs, launch, floor)
+            yield Fault(
+                launch.node,
+                "the grid comes from a division that rounds down, so a remainder gets no thread",
+                "round up, as in `(n + d - 1) / d`, or check that the size is divisible",
+                severity="warning" if is_likely else "advice",
+            )
+    for division in trace.all(Division):
+        quotient = _floor_to_zero(division.divisor.term)
+        if quotient and not _is_tested(division, quotient):
+            yield Fault(
+                (*division.context.calls, division.node)[0],
+                "this divides by a quotient that is rounded down, and can be zero",
+                "round the quotient up, or clamp it to at least 1",
+            )
+
+
+def _floors(term: Term) -> Iterator[Term]:
+    """The truncating divisions of runtime sizes that `term` grows with."""
+    if rounding := rounded_up(term):
+        yield from _floors(rounding[0])
+    elif term.op == "/":
+        numerator, divisor = term.args
+        is_padded = () in numerator.parts or any(atom in numerator.args for atom in walk(divisor))
+        names = [name_of(size) for size in sizes_in(numerator)]
+        is_hardware = any(_PROCESSORS.match(name) or "max" in name.lower() for name in names)
+        if numerator.flags & RUNTIME and not is_padded and not is_hardware:
+            yield term
+    elif term.op in ("ceil", "truncate") or (term.op == "sum" and len(term.parts) == 1):
+        for atom in term.args:
+            yield from _floors(atom)
+
+
+def _has_remainder_handled(trace: Trace, launch: KernelLaunch, floor: Term) -> bool:
+    if is_divisibility_known(launch.context.guards, floor.args[0]):
+        return True
+    others = (other for other in trace.all(KernelLaunch) if other is not launch)
+    terms = [value.term for other in others for value in other.arguments]
+    terms += [branch.condition for branch in trace.all(Branch)]
+    for run in trace.kernel_traces(launch):
+        terms += [loop.condition for loop in run.all(Repeat) if run.launch is launch]
+    for term in walk(*terms):
+        scaled = (atoms for atoms, k in term.parts.items() if len(atoms) > 1 or abs(k) > 1)
+        is_rounded = not term.flags & BLOCK and any(floor in atoms for atoms in scaled)
+        if is_rounded or (term.op == "%" and term.args[0] is floor.args[0]):
+            return True
+    return False
+
+
+def _expects_remainder(runs: list[Trace], launch: KernelLaunch, floor: Term) -> bool:
+    """Whether the kernel tests the last of the elements that share a thread or a block."""
+    accesses = (access for run in runs if run.launch is launch for access in run.global_accesses)
+    tests = comparisons(guard for access in accesses for guard in access.context.guards)
+    indices = (test.args[0] for test in tests if test.op == "<" and test.args[1] is floor.args[0])
+    return any(
+        index.flags & BLOCK and (floor in launch.grid or () in index.parts or index.flags & TRIP)
+        for index in indices
+    )
+
+
+def _floor_to_zero(term: Term) -> Term | None:
+    """A quotient that makes `term` zero: a budget over a count, or a size over the processors."""
+    inputs: tuple[Term, ...] = ()
+    if rounding := rounded_up(term):
+        inputs = rounding[:1]
+    elif term.op == "/" and term.args[1].flags & RUNTIME:
+        numerator, divisor = term.args
+        is_shared_out = any(_PROCESSORS.match(name_of(size)) for size in sizes_in(divisor))
+        is_count = sizes_in(divisor) == {divisor} and not is_few(divisor) and divisor.op != "after"
+        if (numerator.value and is_count) or (is_shared_out and len(numerator.parts) == 1):
+            return term
+    elif term.op == "&" and (term.args[1].value or 0) < 0:
+        inputs = atoms_of(term.args[0])
+    elif term.op == "min" or (term.op == "sum" and len(term.parts) == 1):
+        inputs = term.args
+    return next(filter(None, map(_floor_to_zero, inputs)), None)
+
+
+def _is_tested(division: Division, floor: Term) -> bool:
+    tests = (test for test in comparisons(division.context.guards) if test.op in (*ORDERINGS, "!="))
+    subjects = {floor, floor.args[1], division.divisor.term}
+    return any(subjects & set(test.args) for test in tests)

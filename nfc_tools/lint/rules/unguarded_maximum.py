@@ -1,0 +1,81 @@
+"""A value is divided by the largest magnitude of a group, which is zero if all its elements are.
+
+Quantisation kernels then produce NaN or infinity on padding and on zero-initialised weights. A
+floor, an added epsilon, or a test of the maximum or of the scale is a guard.
+
+Wrong:
+
+```cuda
+__global__ void normalise(float* data) {
+  float peak = fabsf(data[threadIdx.x]);
+  for (int d = 16; d > 0; d /= 2) peak = fmaxf(peak, __shfl_xor_sync(0xffffffff, peak, d));
+  data[threadIdx.x] /= peak;  // <- here
+}
+```
+
+Right:
+
+```cuda
+__global__ void normalise(float* data) {
+  float peak = fabsf(data[threadIdx.x]);
+  for (int d = 16; d > 0; d /= 2) peak = fmaxf(peak, __shfl_xor_sync(0xffffffff, peak, d));
+  data[threadIdx.x] /= fmaxf(peak, 1e-12f);
+}
+```
+"""
+
+from collections.abc import Iterator
+
+from nfc_tools.lint.analysis.algebra import comparisons
+from nfc_tools.lint.analysis.events import Branch, Division, Trace
+from nfc_tools.lint.analysis.shapes import sources_of
+from nfc_tools.lint.analysis.terms import DATA, Term
+from nfc_tools.lint.rule import Fault, called_from
+
+_KEEP_ZERO = ("real*", "real/", "max", "exchange", "after", "carried", "select", "element", "call")
+_REDUCTIONS = ("exchange", "after", "call")
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    for division in trace.all(Division) if trace.on_device else ():
+        divisor = division.divisor.term
+        if not divisor.flags & DATA or division.divisor.type.kind == "int":
+            continue
+        sources = list(sources_of(trace, divisor, _KEEP_ZERO))
+        ops = {term.op for term in sources}
+        is_maximum = (
+            "abs" in ops and bool(ops & {"max", "call"}) and not ops.isdisjoint(_REDUCTIONS)
+        )
+        if is_maximum and not any(map(_is_floor, sources)) and not _is_tested(trace, sources):
+            yield Fault(
+                division.node,
+                "this divides by a largest magnitude, which is zero if every element is",
+                "give the maximum a floor, as in `fmaxf(peak, 1e-12f)`, or test it",
+                called_from(division),
+            )
+
+
+def _is_floor(term: Term) -> bool:
+    if term.op == "call":
+        return "reduce" not in str(term.label).lower() and bool(term.flags & DATA)
+    if term.op not in ("max", "carried", "select"):
+        return False
+    candidates = term.args[:1] if term.op == "carried" else term.args[-2:]
+    return any(
+        (isinstance(each.label, float) and each.label > 0)
+        or (each.value or 0) > 0
+        or each.op in ("symbol", "field", "template")
+        for each in candidates
+    )
+
+
+def _is_tested(trace: Trace, sources: list[Term]) -> bool:
+    """Whether the maximum, or a scale made from it, is compared with a fixed value anywhere."""
+    maxima = {term for term in sources if term.op in (*_REDUCTIONS, "max", "load")}
+    for test in comparisons(branch.condition for branch in trace.all(Branch)):
+        for side, other in (test.args, test.args[::-1]):
+            if not other.flags & DATA and not maxima.isdisjoint(
+                sources_of(trace, side, (*_KEEP_ZERO, "abs"))
+            ):
+                return True
+    return False

@@ -1,0 +1,87 @@
+"""A local variable or array reaches global memory without having been set on some path.
+
+The path must depend on the data or on a bounds test, and the store must not be guarded by a
+related test. An array that is filled by a helper, by CUB or by inline assembly counts as set.
+
+Wrong:
+
+```cuda
+__global__ void gather(const float* table, const int* ids, float* out) {
+  float value;  // <- here
+  if (ids[threadIdx.x] >= 0) value = table[ids[threadIdx.x]];
+  out[threadIdx.x] = value;
+}
+```
+
+Right:
+
+```cuda
+__global__ void gather(const float* table, const int* ids, float* out) {
+  float value = 0.f;
+  if (ids[threadIdx.x] >= 0) value = table[ids[threadIdx.x]];
+  out[threadIdx.x] = value;
+}
+```
+"""
+
+from collections.abc import Iterable, Iterator
+
+from nfc_tools.lint.analysis.algebra import comparisons
+from nfc_tools.lint.analysis.events import Trace
+from nfc_tools.lint.analysis.terms import DATA, RUNTIME, THREAD, UNSURE, Term, walk
+from nfc_tools.lint.rule import Fault
+from nfc_tools.source.model import Variable
+
+# What these give does not show which of their inputs were used.
+_HIDING = ("load", "result", "exchange", "call", "atomic", "field", "with", "pointer")
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    stores = (
+        [each for each in trace.global_accesses if each.mode != "read"] if trace.on_device else []
+    )
+    if not any(term.op == "undefined" for term in walk(*(store.value for store in stores))):
+        return
+    for store in stores:
+        guards = store.context.guards[len(trace.launch.context.guards) if trace.launch else 0 :]
+        excluded = _subjects(guards)
+        # After a shuffle, the thread that stores has values from those that do not.
+        if any(term.op == "exchange" for term in walk(store.value)):
+            excluded = frozenset(term for term in excluded if term.op != "thread")
+        for variable in _unset(store.value, excluded, set()):
+            yield Fault(
+                variable,
+                f"`{variable.name}` is not set on every path, and then reaches global memory",
+                "give it a value where it is declared",
+                ((store.node, "it is stored here"),),
+            )
+
+
+def _unset(term: Term, excluded: frozenset[Term], seen: set[Term]) -> Iterator[Variable]:
+    """The variables without a value that reach `term`, by tests unrelated to `excluded`."""
+    if term in seen or term.op in _HIDING:
+        return
+    seen.add(term)
+    inputs = term.args[:1] if term.op == "element" else term.args
+    if isinstance(term.label, Variable) and term.op == "undefined":
+        yield term.label
+    elif term.op == "select":
+        condition, *arms = term.args
+        subjects = _subjects([condition])
+        is_open = condition.flags & DATA or condition.flags & (THREAD | RUNTIME) == THREAD | RUNTIME
+        if not is_open or condition.flags & UNSURE or subjects & excluded:
+            return
+        inputs, excluded = tuple(arms), excluded | subjects
+    for each in inputs:
+        yield from _unset(each, excluded, seen)
+
+
+def _subjects(conditions: Iterable[Term]) -> frozenset[Term]:
+    """The arrays and sizes that conditions look at, which stay the same from loop to loop."""
+    found = set()
+    for term in walk(*comparisons(conditions), stop=("load",)):
+        if term.op == "load":
+            found.add(term.args[0].args[0])
+        elif term.op in ("symbol", "field", "thread"):
+            found.add(term)
+    return frozenset(found)

@@ -1,0 +1,146 @@
+"""Work goes to the default stream in a function that has a stream of its own.
+
+It then runs out of order with the caller's work. The rule covers launches, `cuda*Async` calls,
+`cub::Device*` and Thrust. A function has a stream if it takes or fetches one, takes an object that
+holds one, belongs to a class that does, or takes PyTorch tensors.
+
+`--fix` passes the stream where the function has exactly one, as a parameter.
+
+Wrong:
+
+```cuda
+__global__ void clear(float* data) { data[threadIdx.x] = 0.f; }
+void launch(float* data, cudaStream_t stream) {
+  clear<<<1, 128>>>(data);  // <- here
+}
+```
+
+Right:
+
+```cuda
+__global__ void clear(float* data) { data[threadIdx.x] = 0.f; }
+void launch(float* data, cudaStream_t stream) {
+  clear<<<1, 128, 0, stream>>>(data);
+}
+```
+"""
+
+import re
+from collections.abc import Iterator
+
+from nfc_tools.lint.analysis.events import Declared, Event, Invocation, KernelLaunch, Trace, Value
+from nfc_tools.lint.analysis.shapes import name_of
+from nfc_tools.lint.analysis.terms import ZERO, walk
+from nfc_tools.lint.rule import Edit, Fault, span_of
+from nfc_tools.source.model import Node, Type, Variable
+
+# How many arguments come before the stream.
+_ASYNCHRONOUS = {
+    "cudaMemcpyAsync": 4,
+    "cudaMemsetAsync": 3,
+    "cudaMemcpy2DAsync": 7,
+    "cudaMemset2DAsync": 5,
+    "cudaMemcpyPeerAsync": 5,
+    "cudaMemcpyToSymbolAsync": 5,
+    "cudaMemcpyFromSymbolAsync": 5,
+}
+_THRUST_ALGORITHM = re.compile(
+    r"thrust::(?:(?:stable_)?sort|\w*reduce|\w*scan|transform|fill|copy|sequence|for_each|gather"
+    r"|scatter|unique|remove|count|m(?:in|ax)_element|(?:low|upp)er_bound|tabulate)\w*"
+)
+_STREAM_MEMBER = re.compile(r"(?:m_|_|get_?|cuda_?)*stream_?", re.IGNORECASE)
+_FRAMEWORK = re.compile(r"(?:at|torch)::Tensor|.*(?:GPU|CUDA|Cuda)(?:Device)?Context")
+_JOINS = ("cudaDeviceSynchronize", "cudaStreamWaitEvent", "cudaEventRecord")
+
+
+def check(trace: Trace) -> Iterator[Fault]:
+    if trace.on_device:
+        return
+    for event in trace.events:
+        what = _on_default_stream(event)
+        if what and (source := _stream_in_scope(trace, event)):
+            yield Fault(
+                event.node,
+                f"{what} runs on the default stream, though the function has another",
+                "pass the stream, so that the work stays in order with the caller's",
+                (source,),
+                fix=_passing(trace, event, source[0]),
+            )
+
+
+def _on_default_stream(event: Event) -> str:
+    if isinstance(event, KernelLaunch):
+        is_default = len(event.configuration) < 4 or event.configuration[3].term is ZERO
+        return "this launch" if is_default and not event.context.calls[1:] else ""
+    if not isinstance(event, Invocation) or not event.arguments:
+        return ""
+    name, arguments = event.name, event.arguments
+    if name in _ASYNCHRONOUS:
+        is_default = all(stream.term is ZERO for stream in arguments[_ASYNCHRONOUS[name] :])
+    elif "cub::Device" in name:
+        # With no storage, CUB only works out how much it needs.
+        is_default = arguments[0].term is not ZERO and not any(map(_is_stream, arguments))
+    elif _THRUST_ALGORITHM.fullmatch(name):
+        first = arguments[0]
+        is_policy = name_of(first.term) in ("thrust::device", "thrust::cuda::par")
+        made_by = {name_of(term) for term in walk(first.term)}
+        is_default = (
+            is_policy or "device_ptr" in first.type.name or "device_pointer_cast" in made_by
+        )
+    else:
+        return ""
+    return f"`{name}`" if is_default else ""
+
+
+def _stream_in_scope(trace: Trace, event: Event) -> tuple[Node, str] | None:
+    before = trace.between(None, event)
+    is_joined = any(call.name in _JOINS for call in trace.all(Invocation))
+    # A helper's variables, and those of a branch that was not taken, are out of scope.
+    visible = [
+        each
+        for each in before
+        if each.context.calls == event.context.calls[: len(each.context.calls)]
+        and set(each.context.guards) <= set(event.context.guards)
+    ]
+    declared = [each for each in visible if isinstance(each, Declared)]
+    for each in declared:
+        # A stream that the function creates and joins is a side stream.
+        is_side_stream = each.variable.storage == "local" and is_joined
+        if _is_stream_type(each.variable.type) and not is_side_stream:
+            return each.variable, "the stream"
+    for call in visible:
+        if isinstance(call, Invocation) and re.search(r"(?:^|CUDA|_)[sS]tream$", call.name):
+            return call.node, "the stream"
+    for variable in (each.variable for each in declared if each.variable.storage == "parameter"):
+        holder = variable.type.element or variable.type
+        if _FRAMEWORK.fullmatch(holder.name):
+            return variable, "its framework runs on the current stream"
+        if any(map(_STREAM_MEMBER.fullmatch, holder.members)):
+            return variable, "this holds a stream"
+    if any(map(_STREAM_MEMBER.fullmatch, trace.function.owner.members)):
+        return Node(trace.function.origin), "its class holds a stream"
+    return None
+
+
+def _is_stream_type(kind: Type) -> bool:
+    return (kind.element or kind).name in ("CUstream_st", "CUstream") or kind.name.endswith(
+        "CUDAStream"
+    )
+
+
+def _is_stream(value: Value) -> bool:
+    return _is_stream_type(value.type) or "stream" in name_of(value.term).lower()
+
+
+def _passing(trace: Trace, event: Event, source: Node) -> Edit | None:
+    streams = [each for each in trace.all(Declared) if _is_stream_type(each.variable.type)]
+    is_only = isinstance(source, Variable) and [each.variable for each in streams] == [source]
+    if not is_only or not isinstance(event, KernelLaunch) or event.context.calls:
+        return None
+    assert isinstance(source, Variable)
+    span, given = span_of(event.node), len(event.configuration)
+    ends = list(re.finditer(rb"\s*>>>\s*\(", trace.file.code[span.start : span.end]))
+    if source.storage != "parameter" or not source.name or given > 3 or len(ends) != 1:
+        return None
+    at = span.start + ends[0].start()
+    return Edit(at, at, f"{', 0' * (3 - given)}, {source.name}")

@@ -1,0 +1,189 @@
+"""The functions and variables of one parsed file."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal
+
+from nfc_tools.source.expressions import ExpressionLowering
+from nfc_tools.source.model import (
+    INT,
+    UNKNOWN,
+    Construct,
+    Definition,
+    Function,
+    Node,
+    Number,
+    Storage,
+    Type,
+    Variable,
+)
+from nfc_tools.source.native import Cursor, Kind, children_of, clang, load_tree, path_of
+from nfc_tools.source.parser import PRELUDE_PATH, STUBS_PATH, Parse
+from nfc_tools.source.statements import StatementLowering
+from nfc_tools.source.stubs import SEPARATOR
+from nfc_tools.source.types import INVALID, Types, member_names
+
+_FUNCTIONS = (
+    *(Kind.FUNCTION, Kind.FUNCTION_TEMPLATE, Kind.METHOD),
+    *(Kind.CONSTRUCTOR, Kind.DESTRUCTOR, Kind.CONVERSION),
+)
+_SCOPES = (
+    *(Kind.NAMESPACE, Kind.LINKAGE, Kind.UNEXPOSED_DECLARATION, Kind.FRIEND, Kind.STRUCT),
+    *(Kind.CLASS, Kind.UNION, Kind.CLASS_TEMPLATE, Kind.PARTIAL_SPECIALIZATION),
+)
+_VALUES = (Kind.VARIABLE, Kind.PARAMETER, Kind.TEMPLATE_VALUE, Kind.ENUMERATOR)
+
+
+class Declarations(StatementLowering, ExpressionLowering):
+    """Lowers declarations to the model as they are asked for."""
+
+    def __init__(self, parsed: Parse, path: str) -> None:
+        self.code = parsed.code
+        self.types = Types()
+        self.effects: list[Node] = []
+        self._root = parsed.unit.cursor
+        self._path = path
+        self._functions: dict[int, Function] = {}
+        self._variables: dict[int, Variable] = {}
+
+    @cached_property
+    def definitions(self) -> list[Cursor]:
+        """The functions that the file itself defines."""
+        return [
+            cursor
+            for cursor in _functions_in(self._root, self._path)
+            if clang.isCursorDefinition(cursor)
+        ]
+
+    def methods_named(self, name: str) -> tuple[Function, ...]:
+        return tuple(dict.fromkeys(map(self.function, self._methods.get(name, ()))))
+
+    @cached_property
+    def _methods(self) -> dict[str, list[Cursor]]:
+        by_name = defaultdict(list)
+        for cursor in _functions_in(self._root, None):
+            if clang.getTemplateCursorKind(cursor) == Kind.METHOD or cursor.kind == Kind.METHOD:
+                by_name[cursor.spelling].append(cursor)
+        return by_name
+
+    def function(self, cursor: Cursor) -> Function:
+        """The function that `cursor` declares, or the template that it is an instance of."""
+        known = self._functions.get(cursor.declaration)
+        if known is None:
+            written = _as_written(cursor)
+            known = self._functions.get(written.declaration) or self._function(written)
+            self._functions[cursor.declaration] = self._functions[written.declaration] = known
+        return known
+
+    def _function(self, cursor: Cursor) -> Function:
+        marks = _annotations(children_of(cursor))
+        side: Literal["kernel", "device", "host"] = (
+            "kernel" if "kernel" in marks else "device" if "device" in marks else "host"
+        )
+        result = self.types.convert(clang.getCursorResultType(cursor))
+        owner = UNKNOWN
+        if cursor.kind == Kind.METHOD and side == "host":
+            members = member_names(clang.getCursorSemanticParent(cursor), Kind.FIELD, Kind.METHOD)
+            owner = Type("record", members=members)
+        return Function(
+            cursor,
+            cursor.spelling,
+            side,
+            result,
+            lambda: self.define(load_tree(cursor)),
+            is_template=cursor.kind == Kind.FUNCTION_TEMPLATE,
+            owner=owner,
+        )
+
+    def define(self, cursor: Cursor) -> Definition:
+        first_effect = len(self.effects)
+        definition = Definition([], [], None, [])
+        for child in cursor.children:
+            if child.kind == Kind.PARAMETER:
+                definition.parameters.append(self.declare(child))
+            elif child.kind == Kind.TEMPLATE_VALUE:
+                definition.template_values.append(self.declare(child))
+            elif child.kind in (Kind.COMPOUND, Kind.TRY):
+                definition.body = self.statement(child)
+        definition.effects = self.effects[first_effect:]
+        return definition
+
+    def variable(self, cursor: Cursor) -> Variable | None:
+        """What a name refers to, if that is a variable or an enumerator."""
+        known = self._variables.get(cursor.declaration)
+        if known is None and cursor.kind in _VALUES:
+            known = self.declare(load_tree(cursor), is_local=False)
+        return known
+
+    def declare(self, cursor: Cursor, *, is_local: bool = True) -> Variable:
+        if known := self._variables.get(cursor.declaration):
+            return known
+        kind = UNKNOWN if clang.isInvalidDeclaration(cursor) else self.types.of(cursor)
+        name = cursor.spelling.replace(SEPARATOR, "::")
+        variable = Variable(cursor, name, kind, _storage(cursor, is_local))
+        self._variables[cursor.declaration] = variable
+        if is_local:
+            self.effects.append(variable)
+        variable.is_constant = kind.is_const or cursor.kind == Kind.ENUMERATOR
+        variable.is_aligned = any(child.kind == Kind.ALIGNED for child in cursor.children)
+        if cursor.kind == Kind.ENUMERATOR and not cursor.children:
+            variable.initializer = Number(cursor, clang.getEnumConstantDeclValue(cursor), INT)
+        elif is_local or path_of(cursor) != STUBS_PATH:
+            self._initialize(variable, cursor)
+        return variable
+
+    def _initialize(self, variable: Variable, cursor: Cursor) -> None:
+        written = [child for child in cursor.children if child.is_expression]
+        if cursor.kind == Kind.VARIABLE:
+            has_initializer = clang.Cursor_getVarDeclInitializer(cursor).is_expression
+        else:
+            has_initializer = variable.type.kind in ("int", "bool", "float", "pointer")
+        if written and has_initializer:
+            last = written.pop()
+            # Only the parenthesised arguments of a constructor in a template have no type.
+            if clang.getCursorType(last).kind == INVALID:
+                variable.initializer = Construct(last, variable.type, self.operands(last))
+            else:
+                variable.initializer = self.expression(last)
+        rank, element = 0, variable.type
+        while element.kind == "array" and element.element:
+            rank, element = rank + 1, element.element
+        if 0 < rank <= len(written):
+            variable.lengths = tuple(map(self.expression, written[: -rank - 1 : -1]))
+
+
+def _storage(cursor: Cursor, is_local: bool) -> Storage:
+    if cursor.kind == Kind.PARAMETER:
+        return "parameter"
+    if cursor.kind == Kind.TEMPLATE_VALUE:
+        return "template"
+    if "shared" in _annotations(cursor.children):
+        return "shared"
+    if is_local:
+        return "global" if clang.Cursor_hasVarDeclGlobalStorage(cursor) == 1 else "local"
+    return "foreign" if path_of(cursor) in (PRELUDE_PATH, STUBS_PATH) else "global"
+
+
+def _annotations(children: list[Cursor]) -> list[str]:
+    return [child.spelling for child in children if child.kind == Kind.ANNOTATION]
+
+
+def _as_written(cursor: Cursor) -> Cursor:
+    """The definition with a body: an explicit specialisation's own, or else its template's."""
+    for _ in range(4):
+        definition = clang.getCursorDefinition(cursor)
+        if definition.kind in _FUNCTIONS:
+            return definition  # type: ignore[no-any-return]
+        template = clang.getSpecializedCursorTemplate(cursor)
+        if template.kind not in _FUNCTIONS:
+            break
+        cursor = template
+    return cursor
+
+
+def _functions_in(scope: Cursor, path: str | None) -> Iterator[Cursor]:
+    for cursor in children_of(scope):
+        is_function = cursor.kind in _FUNCTIONS
+        if (is_function or cursor.kind in _SCOPES) and path in (None, path_of(cursor)):
+            yield from (cursor,) if is_function else _functions_in(cursor, path)

@@ -1,0 +1,288 @@
+"""From libclang's expressions to the model's."""
+
+import re
+from collections.abc import Callable
+
+from nfc_tools.source import model
+from nfc_tools.source.lowering import Lowering
+from nfc_tools.source.model import INT, UNKNOWN, Expression, FunctionName, Number, Opaque
+from nfc_tools.source.native import Cursor, Kind, clang, constant_value
+from nfc_tools.source.parser import LAUNCH_MARK
+from nfc_tools.source.stubs import SEPARATOR
+from nfc_tools.source.types import DEPENDENT, field_names
+
+# In the order of CXBinaryOperatorKind and CXUnaryOperatorKind.
+_BINARY = [
+    "?",
+    ".*",
+    "->*",
+    "*",
+    "/",
+    "%",
+    "+",
+    "-",
+    "<<",
+    ">>",
+    "<=>",
+    "<",
+    ">",
+    "<=",
+    ">=",
+    "==",
+    "!=",
+    "&",
+    "^",
+    "|",
+    "&&",
+    "||",
+    "=",
+    "*=",
+    "/=",
+    "%=",
+    "+=",
+    "-=",
+    "<<=",
+    ">>=",
+    "&=",
+    "^=",
+    "|=",
+    ",",
+]
+_UNARY = [
+    "?",
+    "x++",
+    "x--",
+    "++",
+    "--",
+    "&",
+    "*",
+    "+",
+    "-",
+    "~",
+    "!",
+    "real",
+    "imag",
+    "+",
+    "co_await",
+]
+_ASSIGNMENTS = frozenset(_BINARY[_BINARY.index("=") : -1])
+_CALLABLE = (Kind.FUNCTION, Kind.FUNCTION_TEMPLATE, Kind.METHOD)
+_LAST_NAME = re.compile(r"(?:\.|->|::)\s*(?:template\s+)?(\w+)\s*(?:<.*>)?$", re.DOTALL)
+_OPERATOR = re.compile(r"operator(\W+)")
+_MAX_LIST = 64
+
+
+class ExpressionLowering(Lowering):
+    def expression(self, cursor: Cursor) -> Expression:
+        return _LOWERINGS.get(cursor.kind, ExpressionLowering._opaque)(self, cursor)
+
+    def _opaque(self, cursor: Cursor) -> Expression:
+        operands = self.operands(cursor)
+        return Opaque(cursor, "" if operands else self.text(cursor), operands)
+
+    def _unexposed(self, cursor: Cursor) -> Expression:
+        """An implicit conversion, or what clang kept of an expression that it could not check."""
+        children = cursor.children
+        if len(children) == 1 and clang.getCursorType(cursor).kind != DEPENDENT:
+            return self.expression(children[0])
+        operands = self.operands(cursor)
+        if not operands:
+            return Opaque(cursor, self.text(cursor))
+        first = operands[0]
+        if isinstance(first, model.Name) and isinstance(first.variable.initializer, model.Lambda):
+            return self._call_of(cursor, children[0], first, operands[1:])
+        if len(operands) == 1 and not isinstance(first, model.Lambda):
+            text = self.text(cursor)
+            is_longer = cursor.span().end > children[-1].span().end
+            if not is_longer:
+                return first
+            if member := _LAST_NAME.search(text[-80:]):
+                return model.Member(cursor, first, member[1], UNKNOWN)
+        if isinstance(first, FunctionName | model.Lambda) or _is_method(first, children[0]):
+            return self._call_of(cursor, children[0], first, operands[1:])
+        return Opaque(cursor, "", operands)
+
+    def _inner(self, cursor: Cursor) -> Expression:
+        return self.expression(cursor.children[-1]) if cursor.children else self._opaque(cursor)
+
+    def _number(self, cursor: Cursor) -> Expression:
+        return Number(cursor, constant_value(cursor) or 0, self.types.of(cursor))
+
+    def _name(self, cursor: Cursor) -> Expression:
+        target = clang.getCursorReferenced(cursor)
+        if variable := self.variable(target):
+            return model.Name(cursor, variable)
+        if target.kind in _CALLABLE:
+            name, targets = target.spelling, [target]
+        elif target.kind == Kind.OVERLOAD_SET:
+            count = clang.getNumOverloadedDecls(target)
+            name = target.spelling
+            targets = [clang.getOverloadedDecl(target, index) for index in range(count)]
+        else:
+            return Opaque(cursor, self.text(cursor))
+        candidates = tuple(self.function(each) for each in targets if each.kind in _CALLABLE)
+        # A variable template is looked up like a set of overloads.
+        if targets and not candidates:
+            return Opaque(cursor, self.text(cursor))
+        types = (child.spelling for child in cursor.children if child.kind == Kind.TYPE_REFERENCE)
+        name = name.replace(SEPARATOR, "::")
+        return FunctionName(cursor, name, candidates, self.operands(cursor), tuple(types))
+
+    def _member(self, cursor: Cursor) -> Expression:
+        target = clang.getCursorReferenced(cursor)
+        if target.kind == Kind.VARIABLE and (variable := self.variable(target)):
+            return model.Name(cursor, variable)
+        name = cursor.spelling
+        if not name and target.kind != Kind.FIELD:
+            text = self.text(cursor)
+            name = found[1] if (found := _LAST_NAME.search(text[-80:])) else text.partition("<")[0]
+        operands = self.operands(cursor)
+        base = operands[0] if operands else model.This(cursor)
+        return model.Member(cursor, base, name, self.types.of(cursor))
+
+    def _unary(self, cursor: Cursor) -> Expression:
+        operator = _UNARY[clang.getCursorUnaryOperatorKind(cursor)]
+        return self._operation(cursor, operator, self.operands(cursor))
+
+    def _binary(self, cursor: Cursor) -> Expression:
+        operator = _BINARY[clang.getCursorBinaryOperatorKind(cursor)]
+        return self._operation(cursor, operator, self.operands(cursor))
+
+    def _subscript(self, cursor: Cursor) -> Expression:
+        return self._operation(cursor, "[]", self.operands(cursor))
+
+    def _operation(
+        self, cursor: Cursor, operator: str, operands: tuple[Expression, ...]
+    ) -> Expression:
+        node: Expression
+        if operands and operator.endswith(("++", "--")):
+            one = Number(cursor, 1, INT)
+            node = model.Assign(cursor, operator[-1], operands[0], one, operator[0] == "x")
+        elif len(operands) == 1:
+            node = operands[0] if operator == "->" else model.Unary(cursor, operator, operands[0])
+            if operator != "&":
+                return node
+        elif len(operands) != 2:
+            return Opaque(cursor, "", operands)
+        elif operator in _ASSIGNMENTS:
+            node = model.Assign(cursor, operator[:-1], operands[0], operands[1])
+        elif operator == "[]":
+            return model.Index(cursor, operands[0], operands[1])
+        else:
+            return model.Binary(cursor, operator, operands[0], operands[1])
+        self.effects.append(node)
+        return node
+
+    def _choice(self, cursor: Cursor) -> Expression:
+        operands = self.operands(cursor)
+        if len(operands) != 3:
+            return Opaque(cursor, "", operands)
+        return model.Choice(cursor, *operands)
+
+    def _cast(self, cursor: Cursor) -> Expression:
+        return model.Cast(cursor, self.types.of(cursor), self._inner(cursor))
+
+    def _size(self, cursor: Cursor) -> Expression:
+        value = constant_value(cursor)
+        named = self.types.of(cursor.children[-1]) if cursor.children else None
+        if value is None or (named and named.kind == "unknown"):
+            return model.SizeOf(cursor, named.name if named else "")
+        return Number(cursor, value, self.types.of(cursor))
+
+    def _braced_list(self, cursor: Cursor) -> Expression:
+        kind = self.types.of(cursor)
+        if len(cursor.children) > _MAX_LIST:
+            return Opaque(cursor, "table")
+        # A designated initialiser names its field, which leaves the positions without meaning.
+        is_designated = any(
+            child.children and child.children[0].kind == Kind.MEMBER_REFERENCE
+            for child in cursor.children
+        )
+        fields = field_names(cursor) if kind.kind == "record" and not is_designated else ()
+        return model.Construct(cursor, kind, self.operands(cursor), fields)
+
+    def _lambda(self, cursor: Cursor) -> Expression:
+        definition = self.define(cursor)
+        function = model.Function(cursor, "lambda", "host", UNKNOWN, lambda: definition)
+        return model.Lambda(cursor, function)
+
+    def _call(self, cursor: Cursor) -> Expression:
+        # An argument that is left to its default has no children and no place.
+        children = [
+            child
+            for child in cursor.children
+            if child.is_expression
+            and (child.children or child.kind != Kind.UNEXPOSED or child.span().path)
+        ]
+        operands = tuple(map(self.expression, children))
+        target = clang.getCursorReferenced(cursor)
+        is_unresolved = clang.isInvalid(target.kind) or target.kind == Kind.VARIABLE
+        is_typed = clang.getCursorType(cursor).kind != DEPENDENT
+        if target.kind == Kind.CONSTRUCTOR or not operands or (is_unresolved and is_typed):
+            return model.Construct(cursor, self.types.of(cursor), operands)
+        for position, callee in enumerate(operands[:2]):
+            if isinstance(callee, FunctionName) and (found := _OPERATOR.fullmatch(callee.name)):
+                rest = operands[:position] + operands[position + 1 :]
+                if found[1] != "()":
+                    return self._operation(cursor, found[1], rest)
+                return self._recorded(model.Call(cursor, callee, rest[1:], UNKNOWN, rest[0]))
+        if target.kind == Kind.CONVERSION and isinstance(operands[0], model.Member):
+            return operands[0].base
+        return self._call_of(cursor, children[0], operands[0], operands[1:])
+
+    def _call_of(
+        self, cursor: Cursor, written: Cursor, callee: Expression, arguments: tuple[Expression, ...]
+    ) -> Expression:
+        if isinstance(callee, model.Call) and len(callee.arguments) == 1:
+            mark = callee.arguments[0]
+            if isinstance(mark, model.Call) and getattr(mark.callee, "name", "") == LAUNCH_MARK:
+                kernel = callee.callee
+                return self._recorded(model.Launch(cursor, kernel, mark.arguments, arguments))
+        receiver = None
+        if isinstance(callee, model.Member):
+            target = clang.getCursorReferenced(written)
+            is_known = target.kind in _CALLABLE
+            methods = (self.function(target),) if is_known else self.methods_named(callee.name)
+            receiver, callee = callee.base, FunctionName(
+                written, callee.name, methods, is_by_name=not is_known
+            )
+        elif isinstance(callee, Opaque) and (found := _LAST_NAME.search(callee.text)):
+            callee = FunctionName(
+                written, found[1], self.methods_named(found[1]), (), (callee.text,), True
+            )
+        call = model.Call(cursor, callee, arguments, self.types.of(cursor), receiver)
+        return self._recorded(call)
+
+    def _recorded(self, node: Expression) -> Expression:
+        self.effects.append(node)
+        return node
+
+
+def _is_method(node: Expression, cursor: Cursor) -> bool:
+    return isinstance(node, model.Member) and clang.getCursorReferenced(cursor).kind in (
+        *_CALLABLE,
+        Kind.OVERLOAD_SET,
+    )
+
+
+_CASTS = (Kind.C_CAST, *range(Kind.STATIC_CAST, Kind.FUNCTIONAL_CAST + 1))
+_NUMBERS = (Kind.INTEGER, Kind.REAL, Kind.CHARACTER, Kind.BOOLEAN, Kind.NULLPTR)
+_LOWERINGS: dict[int, Callable[[ExpressionLowering, Cursor], Expression]] = {
+    **dict.fromkeys(_CASTS, ExpressionLowering._cast),
+    **dict.fromkeys(_NUMBERS, ExpressionLowering._number),
+    Kind.UNEXPOSED: ExpressionLowering._unexposed,
+    Kind.PARENTHESES: ExpressionLowering._inner,
+    Kind.NAME: ExpressionLowering._name,
+    Kind.MEMBER: ExpressionLowering._member,
+    Kind.CALL: ExpressionLowering._call,
+    Kind.UNARY: ExpressionLowering._unary,
+    Kind.BINARY: ExpressionLowering._binary,
+    Kind.COMPOUND_ASSIGN: ExpressionLowering._binary,
+    Kind.SUBSCRIPT: ExpressionLowering._subscript,
+    Kind.CONDITIONAL: ExpressionLowering._choice,
+    Kind.SIZEOF: ExpressionLowering._size,
+    Kind.BRACED_LIST: ExpressionLowering._braced_list,
+    Kind.LAMBDA: ExpressionLowering._lambda,
+    Kind.STRING: lambda _, cursor: Opaque(cursor, "string"),
+    Kind.THIS: lambda _, cursor: model.This(cursor),
+}

@@ -1,0 +1,98 @@
+"""Parses CUDA with no toolkit, as plain C++ with nfc's prelude.
+
+In CUDA mode clang drops a launch whose arguments it cannot match, and refuses calls between the
+host and the device. So `k<<<a, b>>>(c)` is rewritten, at the same length, to `k($(a, b)) (c)`.
+`$` is never declared, which makes clang keep the whole expression as written, unchecked.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from nfc_tools.source.lexical import without_comments
+from nfc_tools.source.model import Span
+from nfc_tools.source.native import TranslationUnit
+from nfc_tools.source.stubs import Stubs
+
+LAUNCH_MARK = "$"
+PRELUDE_PATH = "/nfc-prelude/prelude.h"
+STUBS_PATH = "/nfc-prelude/stubs.h"
+
+_MAX_PARSES = 5
+_FLAGS = (
+    *("-xc++", "-std=c++20", "--target=nvptx64", "-nostdinc", "-fgnuc-version=12", "-w"),
+    *("-ferror-limit=0", "-fno-spell-checking", "-fdollars-in-identifiers", "-fdeclspec"),
+    *("-Wno-everything", "-include", PRELUDE_PATH, "-include", STUBS_PATH),
+)
+_LAUNCH = re.compile(rb"(<(?<!operator<)< ?<)(?!<)([^;]{1,2000}?)(>> ?>)(?=[\s\\]*\()")
+# Outside CUDA mode, no attribute may follow a lambda's captures.
+_LAMBDA_SIDE = re.compile(rb"\](?<!\]\])(?:\s*__(?:device|host)__)+")
+# clang drops a lambda's `return` of an unchecked value, unless the lambda is a template. The
+# prelude's macros make it one.
+_CAPTURES = re.compile(rb"((?:[(,={};]|return\s)[\s\\]*)\[([&=*\w, ]*)\](?=[\s\\]*[({])")
+# A call to an undeclared function is kept only if its name is unqualified.
+_GLOBAL_CALL = re.compile(rb"::(?<![\w>)]::)(?=\w+\()")
+# clang cannot tell that a member of an unknown type is a template.
+_MEMBER_TYPE_ARGUMENT = re.compile(rb"(?:\.|->)\w+(<\s*[\w:]+[\w\s*]*(?:,\s*[\w:]+\s*)*>)\(")
+
+
+class Request(Struct, frozen=True):
+    path: str
+    # The content of the file, and of each project header that it may include.
+    contents: Mapping[str, bytes]
+    # `-I` and `-D` options.
+    flags: Sequence[str] = ()
+
+
+class Parse(Struct):
+    unit: TranslationUnit
+    # The code of each file, without comments and otherwise as written.
+    code: Mapping[str, bytes]
+    errors: list[tuple[str, Span, bool]]
+    # Whether the file uses nothing from missing headers but the toolkit's and the standard names.
+    is_complete: bool
+
+
+def parse(request: Request, extra_flags: Sequence[str] = ()) -> Parse:
+    """Parses again for as long as the errors teach of new foreign names."""
+    code = {path: without_comments(content) for path, content in request.contents.items()}
+    stubs = Stubs({path: _as_plain_cxx(text) for path, text in code.items()})
+    flags = (*_FLAGS, *extra_flags, *request.flags)
+    attempt = stubs.apply(_prelude())
+    for parses_left in reversed(range(_MAX_PARSES)):
+        files, declarations = attempt
+        virtual = {**files, PRELUDE_PATH: _prelude().encode(), STUBS_PATH: declarations}
+        unit = TranslationUnit(request.path, flags, virtual)
+        errors = unit.errors()
+        stubs.learn(errors, files)
+        attempt = stubs.apply(_prelude())
+        if not parses_left or attempt == (files, declarations):
+            break
+        unit.close()
+    return Parse(unit, code, errors, is_complete=parses_left == _MAX_PARSES - 1)
+
+
+@cache
+def _prelude() -> str:
+    return Path(__file__).with_name("prelude.h").read_text()
+
+
+@lru_cache(maxsize=256)
+def _as_plain_cxx(code: bytes) -> bytes:
+    def launch(found: re.Match[bytes]) -> bytes:
+        return b"($(".ljust(len(found[1])) + found[2] + b"))".ljust(len(found[3]))
+
+    def captures(found: re.Match[bytes]) -> bytes:
+        return (found[1] + (b"$c" if found[2] else b"$n")).ljust(len(found[0]))
+
+    def member(found: re.Match[bytes]) -> bytes:
+        return found[0].replace(found[1], b" " * len(found[1]))
+
+    code = _LAUNCH.sub(launch, code)
+    code = _GLOBAL_CALL.sub(b"  ", code)
+    code = _LAMBDA_SIDE.sub(lambda found: b"]".ljust(len(found[0])), code)
+    code = _CAPTURES.sub(captures, code)
+    return _MEMBER_TYPE_ARGUMENT.sub(member, code)

@@ -1,0 +1,158 @@
+"""From libclang's statements to the model's."""
+
+import re
+from collections.abc import Callable
+
+from nfc_tools.source.lowering import Lowering
+from nfc_tools.source.model import (
+    UNKNOWN,
+    Assembly,
+    Assign,
+    Binary,
+    Block,
+    Expression,
+    If,
+    Jump,
+    Loop,
+    Name,
+    Node,
+    Number,
+    Opaque,
+    Variable,
+)
+from nfc_tools.source.native import Cursor, Kind
+
+_ASSEMBLY_OUTPUT = re.compile(r'"[=+]&?\w"\s*\(')
+
+
+class StatementLowering(Lowering):
+    def statement(self, cursor: Cursor) -> Node:
+        if lower := _LOWERINGS.get(cursor.kind):
+            return lower(self, cursor)
+        return self.expression(cursor) if cursor.is_expression else self._block(cursor)
+
+    def _block(self, cursor: Cursor) -> Node:
+        return Block(cursor, self._statements(cursor.children))
+
+    def _statements(self, cursors: list[Cursor]) -> list[Node]:
+        return [
+            self.statement(child)
+            for child in cursors
+            if child.kind == Kind.VARIABLE or Kind.UNEXPOSED <= child.kind <= Kind.LAST_STATEMENT
+        ]
+
+    def _after_declarations(self, cursor: Cursor) -> tuple[list[Node], list[Cursor]]:
+        """Splits off what a statement such as `if (int n = f())` declares ahead of its test."""
+        rest = list(cursor.children)
+        declared = []
+        while len(rest) > 2 and not rest[0].is_expression:
+            declared.append(self.statement(rest.pop(0)))
+        return declared, rest
+
+    def _if(self, cursor: Cursor) -> Node:
+        declared, rest = self._after_declarations(cursor)
+        if len(rest) < 2:
+            return self._block(cursor)
+        branch = If(cursor, self.expression(rest[0]), *map(self.statement, rest[1:3]))
+        return Block(cursor, [*declared, branch]) if declared else branch
+
+    def _for(self, cursor: Cursor) -> Node:
+        """libclang leaves out the empty parts of the header, so the others are told by form."""
+        *header, body = cursor.children
+        start = []
+        if len(header) == 3 or (header and not header[0].is_expression):
+            start = [self.statement(header.pop(0))]
+        first_effect = len(self.effects)
+        parts = [self.expression(part) for part in header if part.is_expression]
+        if not start and parts and isinstance(parts[0], Assign) and not parts[0].operator:
+            start, first_effect = [parts.pop(0)], first_effect + 1
+        condition = parts.pop(0) if parts and not isinstance(parts[0], Assign) else None
+        lowered = self.statement(body)
+        loop = Loop(cursor, condition, lowered, parts[0] if parts else None, [])
+        loop.effects = self.effects[first_effect:]
+        return Block(cursor, [*start, loop])
+
+    def _while(self, cursor: Cursor) -> Node:
+        first_effect = len(self.effects)
+        declared, (*test, body) = self._after_declarations(cursor)
+        condition = self.expression(test[0]) if test else None
+        loop = Loop(cursor, condition, self.statement(body), None, self.effects[first_effect:])
+        return Block(cursor, [*declared, loop])
+
+    def _do(self, cursor: Cursor) -> Node:
+        first_effect = len(self.effects)
+        body, condition = self.statement(cursor.children[0]), self.expression(cursor.children[-1])
+        if isinstance(condition, Number) and not condition.value:
+            return Block(cursor, [body], is_breakable=True)
+        test = If(cursor, condition, Block(cursor, []), Jump(cursor, "break"))
+        return Loop(cursor, None, Block(cursor, [body, test]), None, self.effects[first_effect:])
+
+    def _range_for(self, cursor: Cursor) -> Node:
+        first_effect = len(self.effects)
+        *header, body = cursor.children
+        ranges = tuple(self.expression(part) for part in header if part.is_expression)
+        items = [self.declare(part) for part in header if part.kind == Kind.VARIABLE]
+        for item in items:
+            item.initializer = Opaque(cursor, "", ranges)
+        lowered = Block(cursor, [*items, self.statement(body)])
+        return Loop(cursor, Opaque(cursor, "range"), lowered, None, self.effects[first_effect:])
+
+    def _switch(self, cursor: Cursor) -> Node:
+        """A chain of `if` statements, in which an arm runs on into the next unless it jumps."""
+        declared, (*test, body) = self._after_declarations(cursor)
+        chosen = Variable(cursor, "", UNKNOWN, "local", self.expression(test[0]) if test else None)
+        arms: list[tuple[Expression | None, list[Node]]] = []
+        running: list[list[Node]] = []
+        for child in body.children:
+            while child.kind in (Kind.CASE, Kind.DEFAULT) and child.children:
+                label = self.expression(child.children[0]) if child.kind == Kind.CASE else None
+                arms.append((label, []))
+                running.append(arms[-1][1])
+                child = child.children[-1]
+            statement = self.statement(child)
+            for statements in running:
+                statements.append(statement)
+            running = [] if _ends_in_jump(statement) else running
+        chain: Node | None = next((Block(cursor, arm) for label, arm in arms if not label), None)
+        for label, arm in reversed(arms):
+            if label:
+                matches = Binary(label.origin, "==", Name(cursor, chosen), label)
+                chain = If(label.origin, matches, Block(cursor, arm), chain)
+        return Block(cursor, [*declared, chosen, *filter(None, [chain])], is_breakable=True)
+
+    def _return(self, cursor: Cursor) -> Node:
+        return Jump(cursor, "return", *self.operands(cursor)[:1])
+
+    def _assembly(self, cursor: Cursor) -> Node:
+        text, operands = self.text(cursor), self.operands(cursor)
+        if not text.lstrip("_").startswith("asm"):
+            text = ""
+        outputs = len(_ASSEMBLY_OUTPUT.findall(text)) if text else len(operands)
+        node = Assembly(cursor, text, operands[:outputs], operands[outputs:])
+        self.effects.append(node)
+        return node
+
+
+def _ends_in_jump(statement: Node) -> bool:
+    if isinstance(statement, Block) and statement.statements and not statement.is_breakable:
+        return _ends_in_jump(statement.statements[-1])
+    return isinstance(statement, Jump)
+
+
+_LOWERINGS: dict[int, Callable[[StatementLowering, Cursor], Node]] = {
+    Kind.VARIABLE: lambda lowering, cursor: lowering.declare(cursor),
+    Kind.IF: StatementLowering._if,
+    Kind.FOR: StatementLowering._for,
+    Kind.WHILE: StatementLowering._while,
+    Kind.DO: StatementLowering._do,
+    Kind.RANGE_FOR: StatementLowering._range_for,
+    Kind.SWITCH: StatementLowering._switch,
+    Kind.RETURN: StatementLowering._return,
+    Kind.ASM: StatementLowering._assembly,
+    Kind.TRY: lambda lowering, cursor: lowering.statement(cursor.children[0]),
+    Kind.BREAK: lambda _, cursor: Jump(cursor, "break"),
+    Kind.CONTINUE: lambda _, cursor: Jump(cursor, "continue"),
+    # Where a `goto` leads is not followed, so nothing is concluded about the path after it.
+    Kind.GOTO: lambda _, cursor: Jump(cursor, "abort"),
+    Kind.THROW: lambda _, cursor: Jump(cursor, "abort"),
+}
