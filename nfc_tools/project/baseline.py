@@ -22,9 +22,12 @@ from nfc_tools.report.result import in_order
 FILE_NAME = "nfc-baseline.json"
 
 _VERSION = 1
-_MOST_WORDS = 12
+_MOST_WORDS = 8
 _LOOKED_AT = 4096
-_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_WORD = re.compile(r"\w+")
+_NOT_CODE = re.compile(
+    r"""//[^\r\n]*|/\*.*?(?:\*/|\Z)|(?<!include )"(?:[^"\\\n]|\\.)*"|'(?:[^'\\]|\\.)'""", re.DOTALL
+)
 
 
 class Entry(msgspec.Struct, frozen=True, order=True):
@@ -93,22 +96,35 @@ class Baseline:
         # A Python formatter changes quotes and brackets, but ruff's message names what it found.
         if finding.path.endswith((".py", ".pyi")):
             return re.sub(r"\b\d+\b", "N", finding.message)
-        content, lines = self._read(finding.path)
+        code, lines = self._read(finding.path)
         start = lines.starts[min(finding.line, len(lines.starts)) - 1]
-        text = decode(content[start : start + finding.column * 4 + _LOOKED_AT]).lstrip("\ufeff")
-        is_directive = text.lstrip().startswith("#")
-        text = _COMMENT.sub(" ", re.sub(r"\\\r?\n", "", text[finding.column - 1 :]))
-        statement = re.split(r"[;{}\r\n]" if is_directive else r"[;{}]", text, maxsplit=1)[0]
-        return " ".join(re.findall(r"\w+", statement)[:_MOST_WORDS])
+        before = decode(code[max(start - _LOOKED_AT, 0) : start])
+        after = decode(code[start : start + finding.column * 4 + _LOOKED_AT])
+        if after.lstrip().startswith("#"):
+            return " ".join(_WORD.findall(after.splitlines()[0])[:_MOST_WORDS])
+        before, after = before + after[: finding.column - 1], after[finding.column - 1 :]
+        # The statement's start tells one `__syncthreads()` from another, so it reaches back over
+        # an opening brace to the condition.
+        lead = re.split(r"[;}]|^\s*#.*", before, flags=re.MULTILINE)[-1]
+        rest = re.split(r"[;{}]", after, maxsplit=1)[0]
+        return " ".join(_WORD.findall(lead)[-_MOST_WORDS:] + _WORD.findall(rest)[:_MOST_WORDS])
 
     def _read(self, path: str) -> tuple[bytes, Lines]:
+        """The file with its comments and strings blanked: a formatter may reflow or split those."""
         if path not in self._contents:
             try:
                 content = read_source(Path(path))
             except Unreadable:
                 content = b""
-            self._contents[path] = content, Lines(content)
+            code = _NOT_CODE.sub(_blanked, decode(content).removeprefix("\ufeff")).encode(
+                errors="replace"
+            )
+            self._contents[path] = code, Lines(code)
         return self._contents[path]
+
+
+def _blanked(found: re.Match[str]) -> str:
+    return re.sub(r"[^\r\n]", " ", found[0])
 
 
 def _load(file: Path) -> Counter[Entry]:

@@ -5,6 +5,7 @@ import yaml
 
 from nfc_tools.adopt.hook_config import FILE_NAME, add_hooks
 from nfc_tools.errors import NfcError
+from nfc_tools.toolchain.compilers import find_nvcc
 
 UNTIDY = "int   untidy( ) {return 1;}\n"
 
@@ -71,7 +72,8 @@ def test_a_watched_build_adds_its_flags_to_existing_settings(workspace):
     workspace.write("pyproject.toml", '[tool.nfc]\nstd = "c++17"  # ours\n\n[tool.other]\nx = 1\n')
     workspace.write("src/a.cu", "#include <size.h>\nstatic_assert(SIZE == 3);\n")
     workspace.write("api/size.h", "")
-    workspace.write("src/Makefile", "all:\n\tnvcc -ptx -I../api -DSIZE=3 -arch=sm_86 a.cu\n")
+    nvcc = find_nvcc(workspace.project()).command[0]
+    workspace.write("src/Makefile", f"all:\n\t{nvcc} -ptx -I../api -DSIZE=3 -arch=sm_86 a.cu\n")
     for _ in range(2):
         assert workspace.nfc("init", "--build", "make -C src").returncode == 0
     text = (workspace.root / "pyproject.toml").read_text()

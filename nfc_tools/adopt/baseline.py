@@ -1,0 +1,57 @@
+"""Writing today's lint findings and compile failures into the baseline."""
+
+from collections import Counter
+
+from nfc_tools.compile import jobs
+from nfc_tools.compile import stage as compiling
+from nfc_tools.lint import stage as linting
+from nfc_tools.project.baseline import Baseline, Entry
+from nfc_tools.project.project import Project
+from nfc_tools.project.selection import Selection
+from nfc_tools.report.result import Report, StageResult
+from nfc_tools.runner import run_stage
+from nfc_tools.toolchain.builder import Builder
+
+
+def record(
+    project: Project, selection: Selection, *, compile: bool, time_budget: float | None
+) -> Report:
+    """Entries for files outside the selection, or that could not be checked, are kept."""
+    baseline = Baseline(project.root)
+    found: dict[str, Counter[Entry]] = {"lint": Counter(), "compile": Counter()}
+
+    def lint(variant: Project) -> StageResult:
+        result = linting.run(variant, selection)
+        troubled = {remark.path for remark in result.problems}
+        if "" not in troubled:
+            checked = [file.path for file in selection.files if str(file.path) not in troubled]
+            found["lint"] |= baseline.describe("lint", result.findings)
+            baseline.replace("lint", checked, found["lint"])
+        result.findings, result.summary = [], f"{found['lint'].total():,} recorded"
+        return result
+
+    def build(variant: Project) -> StageResult:
+        result = StageResult("compile")
+        sources = jobs.chosen_sources(variant, selection)
+        builds = jobs.built(
+            variant, Builder(variant), selection, sources, result, strict=False, deadline=deadline
+        )
+        for source, outcome in builds.items():
+            findings = compiling.findings_of(variant, source, outcome)
+            found["compile"] |= baseline.describe("compile", findings, source.path)
+        baseline.replace("compile", [source.path for source in builds], found["compile"])
+        failed = sum(not outcome.succeeded for outcome in builds.values())
+        result.files = len(builds)
+        result.summary = (
+            f"{found['compile'].total():,} recorded, {failed:,} will show as not compiled"
+        )
+        return result
+
+    stages = [run_stage(lint, project)]
+    # Compiling can take long, and what lint found should survive a Ctrl-C.
+    baseline.save()
+    if compile:
+        deadline = compiling.deadline_for(project, time_budget)
+        stages.append(run_stage(build, project))
+        baseline.save()
+    return Report(stages, selection.problems, selection.skipped)
