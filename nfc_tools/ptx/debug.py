@@ -6,15 +6,16 @@ The sections are assembler text with symbolic addresses, which no DWARF library 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 
 from msgspec import Struct
 
 from nfc_tools.ptx.syntax import Module
 
 _DATA = re.compile(r"^\s*\.b(8|16|32|64)\s+(.*)", re.MULTILINE)
-_ARRAY, _POINTER, _REFERENCE, _SUBRANGE = 0x01, 0x0F, 0x10, 0x21
+_ARRAY, _PARAMETER, _POINTER, _REFERENCE, _SUBRANGE = 0x01, 0x05, 0x0F, 0x10, 0x21
 _LOCATION, _NAME, _BYTE_SIZE, _UPPER_BOUND = 0x02, 0x03, 0x0B, 0x2F
-_ORIGIN, _COUNT, _TYPE = 0x31, 0x37, 0x49
+_ORIGIN, _COUNT, _TYPE, _LINKAGE_NAME = 0x31, 0x37, 0x49, 0x2007
 _STRING, _FLAG_PRESENT = 0x08, 0x19
 _FIXED_FORMS = {0x01: 8, 0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0E: 4, 0x10: 4, 0x13: 4}
 _BLOCK_FORMS = {0x03: 2, 0x04: 4, 0x0A: 1}
@@ -94,6 +95,19 @@ def locals_by_frame(module: Module) -> dict[str, list[Local]]:
             if _NAME in declared and (size := _size(entries, declared)):
                 frames[frame].append(Local(info.string(declared[_NAME]), info.leb(), size))
     return frames
+
+
+def parameter_names(module: Module, symbol: str) -> list[str]:
+    """As the source has them. Without debug information there are none."""
+    if "debug_info" not in module.sections:
+        return []
+    info = _Reader(module.sections["debug_info"])
+    entries = (entry for _, entry in _entries(info, _Reader(module.sections["debug_abbrev"])))
+    for entry in entries:
+        if _LINKAGE_NAME in entry and info.string(entry[_LINKAGE_NAME]) == symbol:
+            parameters = takewhile(lambda each: each[0] == _PARAMETER, entries)
+            return [info.string(each[_NAME]) if _NAME in each else "" for each in parameters]
+    return []
 
 
 def _entries(info: _Reader, table: _Reader) -> Iterator[tuple[int, _Entry]]:

@@ -82,6 +82,8 @@ class Buffers:
             offset = piece.start - first.start
             content[offset : offset + piece.data.size] = piece.data.data
         name = "argument " + " and ".join(dict.fromkeys(f"`{each.name}`" for each in group[:3]))
+        # The executor knows a kernel's own names for its parameters.
+        name = "" if first.name.startswith("#") and not first.on_host else name
         is_returned = any(each.is_written for each in group)
         references = self.resolved(first.references)
         return Buffer(

@@ -31,7 +31,9 @@ class KernelWarning(UserWarning):
     """A finding that fails no test."""
 
     def __init__(self, finding: Finding | str) -> None:
+        """xdist rebuilds a warning from its text."""
         super().__init__(finding if isinstance(finding, str) else _rendered([finding]))
+        self.finding = finding
 
 
 class CudaError(RuntimeError):

@@ -143,6 +143,7 @@ def _run(work: Assignment, scratch: Path) -> Outcome:
     # The project's own pytest settings and plugins are for its other tests.
     arguments = ["-c", os.devnull, f"--rootdir={work.test.parent}", "--noconftest", "--tb=no"]
     arguments += ["-p", "no:cacheprovider", "--disable-plugin-autoload", "--import-mode=importlib"]
+    arguments.append(f"--confcutdir={work.test.parent}")
     try:
         conftests = [_imported(each) for each in related_conftests(work.test, work.root)]
     except Exception as error:

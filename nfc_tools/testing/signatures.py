@@ -66,7 +66,7 @@ class DebugInformation:
             self._read.setdefault(_value(entry, "low_pc"), entry)
         function = self._read[address]
         parameters = [
-            Field(_name(each) or f"#{number}", _type(_inherited(each, "type"), 0))
+            Field(_parameter_name(each, number), _type(_inherited(each, "type"), 0))
             for number, each in enumerate(_parameters(function), 1)
         ]
         return Signature(_type(_inherited(function, "type"), 0), parameters)
@@ -108,6 +108,12 @@ def _inherited(entry: Any, name: str) -> Any:
 def _name(entry: Any) -> str:
     holder = _holder(entry, "name")
     return str(_value(holder, "name").decode(errors="replace")) if holder else ""
+
+
+def _parameter_name(entry: Any, number: int) -> str:
+    """nvcc renames those of a kernel."""
+    name = _name(entry)
+    return name if name and not name.startswith("__cuda_") else f"#{number}"
 
 
 def _parameters(function: Any) -> Iterator[Any]:

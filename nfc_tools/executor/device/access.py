@@ -7,6 +7,7 @@ from nfc_tools.executor.device.state import (
     ALL,
     BYTES_SHIFT,
     COPIES,
+    DEVICE_SCOPE,
     GRANULE_BITS,
     GRANULES,
     LARGEST_STACK,
@@ -20,6 +21,7 @@ from nfc_tools.executor.device.state import (
     SITE_SHIFT,
     SIZE_SHIFT,
     STRENGTH,
+    TESTS_FLAG,
     UPDATES,
     WIDTH_SHIFT,
     WRITE,
@@ -124,8 +126,9 @@ def record_access(
     size = how >> SIZE_SHIFT & 15
     stamp = thread.stamp
     # Whoever acquires through a strong write has seen that write too, as when a ticket is reset.
-    if how & STRENGTH and how & WRITE and thread.block_release and not region.is_shared:
+    if how & STRENGTH and how & WRITE and thread.released_stamp and not region.is_shared:
         stamp = thread.released_stamp
+        thread.released_stamp = 0
     touched = (1 << size) - 1 << (offset & 3) & 15
     record = stamp | site << SITE_SHIFT | touched << BYTES_SHIFT | how & (STRENGTH | WRITE)
     thread.last_site = site
@@ -152,6 +155,8 @@ def load(thread: Thread, address: int, how: int, site: int) -> int:
     offset = address - region.base
     size = how >> SIZE_SHIFT & 15
     if region.records:
+        if how & TESTS_FLAG and not region.is_shared:
+            how |= DEVICE_SCOPE
         if how & STRENGTH and thread.worker.has_releases:
             acquire(thread, region.data + offset, how)
         record_access(thread, region, offset, how, site, 0)

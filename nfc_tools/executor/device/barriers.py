@@ -2,7 +2,15 @@
 
 from nfc_tools.executor.device.blocks import wake
 from nfc_tools.executor.device.events import LEFT_BLOCK, SPLIT_BARRIER, report, spend
-from nfc_tools.executor.device.ordering import join, pool_lanes, restamp, teach_lanes, tick
+from nfc_tools.executor.device.ordering import (
+    join,
+    pool_lanes,
+    pool_releases,
+    restamp,
+    share_release,
+    teach_lanes,
+    tick,
+)
 from nfc_tools.executor.device.state import Block, Knowledge, Thread
 from nfc_tools.executor.dialect.marks import inline, native
 from nfc_tools.executor.dialect.primitives import count_bits, lowest_bit
@@ -58,6 +66,8 @@ def gather_lanes(thread: Thread, number: int) -> None:
                 report(thread, SPLIT_BARRIER, thread.site, member.site, member.index, 0)
             if member.known and member.known is not thread.block.known and member.known.is_foreign:
                 barrier.known = join(thread, barrier.known, member.known)
+    if thread.worker.has_fences:
+        barrier.released = pool_releases(thread, thread.warp.live, barrier.released)
     if thread.worker.is_checked and barrier.expected:
         barrier.known = join(thread, barrier.known, pool_lanes(thread, thread.warp.live))
 
@@ -89,12 +99,14 @@ def open_barrier(thread: Thread, number: int) -> None:
         warps &= warps - 1
         if barrier.expected:
             teach_lanes(warp, warp.at_barrier[number], barrier.known)
+        share_release(warp, warp.at_barrier[number], barrier.released)
         warp.votes = barrier.votes
         wake(block, warp.index, warp.at_barrier[number])
         warp.at_barrier[number] = 0
     barrier.arrived = 0
     barrier.waiting = 0
     barrier.votes = 0
+    barrier.released = Knowledge.at(0)
     barrier.known = Knowledge.at(0)
 
 

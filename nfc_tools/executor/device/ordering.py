@@ -120,6 +120,25 @@ def teach_lanes(warp: Warp, lanes: int, known: Knowledge) -> None:
         lanes &= lanes - 1
 
 
+@native
+def pool_releases(thread: Thread, lanes: int, pooled: Knowledge) -> Knowledge:
+    """A barrier hands fences on: after one, a single thread can signal for all that fenced."""
+    while lanes:
+        pooled = join(thread, pooled, thread.warp.threads[lowest_bit(lanes)].device_release)
+        lanes &= lanes - 1
+    return pooled
+
+
+@native
+def share_release(warp: Warp, lanes: int, released: Knowledge) -> None:
+    while lanes and released:
+        member = warp.threads[lowest_bit(lanes)]
+        lanes &= lanes - 1
+        member.device_release = released
+        if not member.block_release:
+            member.block_release = released
+
+
 @inline
 def covers(node: Knowledge, block: int, record: int) -> bool:
     if node.block != block:
@@ -193,6 +212,7 @@ def fence(thread: Thread, scope: int) -> None:
     thread.block_release = node
     if scope != BLOCK_SCOPE:
         thread.device_release = node
+        thread.worker.has_fences = 1
 
 
 @native

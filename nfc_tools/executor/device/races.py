@@ -84,12 +84,10 @@ def conflicts(thread: Thread, old: int, new: int) -> bool:
         return False
     if not old & STRENGTH or not new & STRENGTH:
         return True
-    is_same_block = block_of(thread.worker, old) == thread.block.serial
     if old & STRENGTH == BLOCK_SCOPE or new & STRENGTH == BLOCK_SCOPE:
-        return not is_same_block
-    # Lanes that pass data through volatile memory count on running in step, which they do not.
-    are_volatile = old & STRENGTH == VOLATILE and new & STRENGTH == VOLATILE
-    return are_volatile and is_same_block and (old ^ new) & WRITE != 0 and thread_of(old ^ new) < 32
+        return block_of(thread.worker, old) != thread.block.serial
+    # Data that passes through volatile memory still needs an order, as lanes do not run in step.
+    return old & STRENGTH == VOLATILE and new & STRENGTH == VOLATILE and (old ^ new) & WRITE != 0
 
 
 @inline

@@ -107,6 +107,7 @@ def run_threads(thread: Thread) -> None:
             thread.known = Knowledge.at(0)
             thread.device_release = Knowledge.at(0)
             thread.block_release = Knowledge.at(0)
+            thread.released_stamp = 0
             thread.copies = Copy.at(0)
             thread.last_site = 0
             thread.origin_site = 0

@@ -46,6 +46,8 @@ BLOCK_SCOPE = 4
 DEVICE_SCOPE = 6
 
 # An access's `how` holds the write bit and the strength too, and these.
+# A volatile load that decides a branch. In global memory, that is the look at a flag.
+TESTS_FLAG = 1 << 3
 RELEASES = 1 << 4
 UPDATES = 1 << 5
 # A store that may rightly write what is undefined, or an update that ignores the old value.
@@ -155,7 +157,7 @@ class Thread(Record):
     # The last read of undefined bits; the address is 0 where they came from an absent lane.
     origin_site: int
     origin_address: int
-    # What its last fences would publish, and its stamp before them.
+    # What its last fences would publish, and its stamp before them, until a write has used it.
     device_release: Knowledge
     block_release: Knowledge
     released_stamp: int
@@ -189,6 +191,7 @@ class Barrier(Record):
     expected: int
     votes: int
     known: Knowledge
+    released: Knowledge
 
 
 class Block(Record):
@@ -292,6 +295,7 @@ class Worker(Record):
     serials: int
     # From here up to `discarded`, each launch starts with zeros.
     has_releases: int
+    has_fences: int
     reports: int
     running: Block
     resident: int

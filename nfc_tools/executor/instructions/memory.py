@@ -127,6 +127,20 @@ def _strength(op: Operation) -> int:
     return op.choice(SCOPES, 0) | state.RELEASES * op.has("release")
 
 
+def _load_strength(op: Operation) -> int:
+    """Some plain and volatile loads are meant to meet other threads' writes, and safely so."""
+    context, strength, result = op.context, _strength(op), op.names(0)[0]
+    analysis = context.analysis
+    if not context.is_checked:
+        return strength
+    if strength == state.VOLATILE:
+        if not context.is_user_code or result in analysis.loop_deciders:
+            return state.DEVICE_SCOPE
+        strength |= state.TESTS_FLAG * (result in analysis.branch_deciders)
+    is_guess = analysis.is_first_guess(result, getattr(op.operands[1], "base", ""))
+    return state.DEVICE_SCOPE if is_guess else strength
+
+
 def _direct_place(op: Operation, index: int) -> tuple[Value, int] | None:
     """A pointer to an operand that needs no check, and the distance to its validity."""
     context, operand = op.context, op.operands[index]
@@ -151,9 +165,7 @@ def load_registers(op: Operation) -> None:
         is_fixed = getattr(op.operands[1], "base", "") in context.kernel_parameters
         elements = [_load_directly(op, index, *direct, is_fixed) for index in range(count)]
     else:
-        address, flags = generic_address(op, 1), _strength(op)
-        if flags == state.VOLATILE and op.names(0)[0] in context.analysis.loop_deciders:
-            flags = state.DEVICE_SCOPE
+        address, flags = generic_address(op, 1), _load_strength(op)
         if flags and not context.is_checked:
             code.lines.append('fence syncscope("singlethread") seq_cst')
         elements = load(context, address, op.type, count, flags)

@@ -5,7 +5,7 @@ import pickle
 import threading
 from typing import BinaryIO, NoReturn
 
-from nfc_tools.executor.messages import Ending, Notice, Request, identity
+from nfc_tools.executor.messages import Ending, Notice, Place, Request, identity
 from nfc_tools.executor.runtime.system import libc
 from nfc_tools.report.finding import Finding
 
@@ -40,6 +40,10 @@ class Channel:
         libc.fflush(None)
         self.send(ending)
         os._exit(0)
+
+    def refuse(self, what: str, place: Place) -> NoReturn:
+        message = f"line {place[1]}: the CPU executor does not support {what}"
+        self.end(Ending("refused", message, place[0]))
 
     def fail(self) -> NoReturn:
         """For an exception of nfc's own, which must not pass for the user's fault."""

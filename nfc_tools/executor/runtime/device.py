@@ -4,14 +4,11 @@ import math
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
-from enum import IntEnum
 from functools import cached_property
 from typing import NoReturn
 
 from nfc_tools.executor import model
-from nfc_tools.executor.device import events
-from nfc_tools.executor.device.state import Worker
-from nfc_tools.executor.messages import Ending, Image, Launched, Lines, Place, Shape, Start
+from nfc_tools.executor.messages import Ending, Image, Launched, Lines, Shape, Start
 from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.channel import Channel
 from nfc_tools.executor.runtime.engine import Engine
@@ -19,37 +16,11 @@ from nfc_tools.executor.runtime.explain import Explainer
 from nfc_tools.executor.runtime.memory import Memory
 from nfc_tools.executor.runtime.modules import Kernel, Module, Translator
 from nfc_tools.executor.runtime.services import Services
+from nfc_tools.executor.runtime.status import Failure, Status
+from nfc_tools.executor.runtime.supervisor import Supervisor
 from nfc_tools.executor.runtime.traces import Trace, Traces
 from nfc_tools.executor.translate.unit import Facts, Mode
 from nfc_tools.report.finding import Finding, Note
-
-
-class Status(IntEnum):
-    """The values of `cudaError_t` that the stand-in gives."""
-
-    INVALID_VALUE = 1
-    OUT_OF_MEMORY = 2
-    INVALID_CONFIGURATION = 9
-    INVALID_PITCH = 12
-    INVALID_SYMBOL = 13
-    INVALID_COPY_DIRECTION = 21
-    INVALID_FUNCTION = 98
-    INVALID_DEVICE = 101
-    INVALID_HANDLE = 400
-    ILLEGAL_ADDRESS = 700
-    OUT_OF_RESOURCES = 701
-    ASSERT = 710
-    ALREADY_REGISTERED = 712
-    NOT_REGISTERED = 713
-    LAUNCH_FAILURE = 719
-    COOPERATIVE_TOO_LARGE = 720
-
-
-class Failure(Exception):
-    """A runtime call returns this status."""
-
-    def __init__(self, status: Status) -> None:
-        self.status = status
 
 
 @dataclass
@@ -96,10 +67,8 @@ class Device:
         self._handles += 16
         return self._handles
 
-    def refuse(self, what: str, place: Place | None = None) -> NoReturn:
-        path, line, _ = place or self.traces.here()
-        message = f"line {line}: the CPU executor does not support {what}"
-        self.channel.end(Ending("refused", message, path))
+    def refuse(self, what: str) -> NoReturn:
+        self.channel.refuse(what, self.traces.here())
 
     def fault(
         self, rule: str, message: str, advice: str = "", notes: tuple[Note, ...] = ()
@@ -134,13 +103,16 @@ class Device:
             parameters[offset : offset + length] = value
         facts = self.facts(kernel)
         explainer = Explainer(kernel, facts, shape, bytes(parameters), self.memory, self.traces)
+        supervisor = Supervisor(explainer, self.services, self.channel, self.reports_assertions)
         ran = self.engine.run(
             kernel,
             shape,
             bytes(parameters),
             is_cooperative,
-            lambda worker: self._handle(worker, facts, explainer),
+            supervisor.handle,
         )
+        supervisor.finish()
+        self.sticky_error = supervisor.error
         if fresh := {index for index, flag in enumerate(ran) if flag} - kernel.lines_run:
             kernel.lines_run |= fresh
             self.channel.send(Lines(kernel.module.by_file([facts.lines[n] for n in fresh]), True))
@@ -173,40 +145,6 @@ class Device:
         if blocks >> 32 or kernel.directive("reqnctapercluster"):
             self.refuse("a grid of 2^32 blocks or more" if blocks >> 32 else "clusters of blocks")
         return None
-
-    def _handle(self, worker: Worker, facts: Facts, explainer: Explainer) -> bool:
-        event, site = worker.event, worker.details[0]
-        if event == events.UNSUPPORTED:
-            self.refuse(facts.texts[worker.details[1]], explainer.place(site))
-        if event == events.EXHAUSTED:
-            self.refuse("a launch that synchronises so many times", explainer.place(site))
-        if event == events.CALL:
-            return self._serve(worker, facts.texts[worker.details[1]], explainer)
-        if finding := explainer.finding(worker):
-            self.channel.report(finding)
-        # A GPU would never come back from these.
-        if event in (events.HANG, events.DEADLOCK):
-            self.channel.end(Ending("fault"))
-        if event < events.CALL:
-            self.sticky_error = Status.LAUNCH_FAILURE
-        return event > events.CALL
-
-    def _serve(self, worker: Worker, name: str, explainer: Explainer) -> bool:
-        thread, site = worker.culprit, worker.details[0]
-        arguments = list(system.get(worker.details[2], "4Q"))
-        if name == "vprintf":
-            worker.answer = self.services.print(thread, *arguments[:2])
-        elif name == "malloc":
-            worker.answer = self.services.allocate(arguments[0])
-        elif name == "free" and not self.services.free(arguments[0]):
-            what = "frees memory that is not allocated"
-            self.channel.report(explainer.at(thread, site, "use-after-free", what))
-        elif name == "__assertfail":
-            what = f"fails the assertion `{self.services.failed_assertion(thread, arguments)}`"
-            self.sticky_error = Status.ASSERT
-            if self.reports_assertions:
-                self.channel.report(explainer.at(thread, site, "assertion", what))
-        return not self.sticky_error
 
 
 def thread_limit(kernel: Kernel) -> int:

@@ -61,11 +61,11 @@ class Explainer:
         memory: Memory,
         traces: Traces,
     ) -> None:
-        self._kernel, self._facts, self._shape = kernel, facts, shape
+        self._kernel, self.facts, self._shape = kernel, facts, shape
         self._parameters, self._memory, self._traces = parameters, memory, traces
 
     def place(self, site: int) -> Place:
-        return self._kernel.module.place(self._facts.sites[site])
+        return self._kernel.module.place(self.facts.sites[site])
 
     def finding(self, worker: Worker) -> Finding | None:
         """None where a closer look shows no fault."""
@@ -109,13 +109,14 @@ class Explainer:
         return f"{self._thread(index)} of block {coordinates(block, self._shape.grid)}"
 
     def _target(self, address: int) -> Target | None:
-        if variable := variable_at(self._facts, address, self._shape.shared):
+        if variable := variable_at(self.facts, address, self._shape.shared):
             return variable
         buffer = self._memory.near(address)
-        for number, (offset, size) in enumerate(self._kernel.parameters[0], 1):
+        for number, (offset, size) in enumerate(self._kernel.parameters[0]):
             value = struct.unpack_from("Q", self._parameters, offset)[0] if size == 8 else 0
             if buffer and self._memory.near(value) is buffer:
-                return buffer_at(self._memory, address, f"argument {number}")
+                label = "" if buffer.name else self._kernel.parameter_labels[number]
+                return buffer_at(self._memory, address, label)
         return buffer_at(self._memory, address)
 
     def _bad_access(
@@ -153,16 +154,14 @@ class Explainer:
             what = f"stores to {target} the same value as {other}, with nothing to order the two"
             advice = "this is harmless on today's GPUs; let one thread store, or use an atomic"
             return self.at(thread, site, "same-value-store", what, advice, (note,), "warning")
-        what = f"makes a {_access(new)} of {target} that races with a {_access(old)} by {other}"
+        what = f"{_deed(new)} {target}, in a race with the {_access(old)} by {other}"
         if block != thread.block.serial:
             advice = "between blocks, use atomics, a fence and a flag, or another launch"
         elif index // 32 == thread.index // 32:
             advice = "put __syncthreads() or __syncwarp() between them; shuffles order no memory"
         else:
             advice = "put __syncthreads() between them"
-        return self.at(
-            thread, site, "data-race", what.replace("a atomic", "an atomic"), advice, (note,)
-        )
+        return self.at(thread, site, "data-race", what, advice, (note,))
 
     def _undefined(self, thread: Thread, site: int, use: int) -> Finding:
         origin, address = thread.origin_site, thread.origin_address
@@ -183,7 +182,7 @@ class Explainer:
 
     def _has_skipped(self, last_access: int, site: int) -> bool:
         """Whether a thread that exited had gone past the site, rather than returned before it."""
-        sites = self._facts.sites
+        sites = self.facts.sites
         return last_access != 0 and sites[last_access].comes_after(sites[site])
 
     def _absent_lane(
@@ -224,6 +223,10 @@ def _access(record: int) -> str:
     strength = record & state.STRENGTH
     manner = _STRENGTHS.get(strength, "atomic ") if strength else ""
     return manner + ("write" if record & state.WRITE else "read")
+
+
+def _deed(record: int) -> str:
+    return f"{_access(record)}s".replace("atomic ", "atomically ").replace("volatile ", "")
 
 
 def _wild(address: int) -> str:

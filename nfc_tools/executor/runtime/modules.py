@@ -17,6 +17,7 @@ from nfc_tools.executor.translate.sites import Site, is_user_file
 from nfc_tools.executor.translate.unit import Facts, Mode, Source, function_address
 from nfc_tools.project.cache import Cache, digest
 from nfc_tools.ptx import parser
+from nfc_tools.ptx.debug import parameter_names
 from nfc_tools.ptx.syntax import Variable, bits_of
 from nfc_tools.toolchain.demangle import demangle, kernel_name
 
@@ -135,6 +136,14 @@ class Kernel:
         function = self.module.source.module.functions[self.symbol]
         offsets, total = parameter_offsets(function)
         return [(offsets[each.name], each.size) for each in function.parameters], total
+
+    @cached_property
+    def parameter_labels(self) -> list[str]:
+        names, count = parameter_names(self.module.source.module, self.symbol), len(
+            self.parameters[0]
+        )
+        names = names if len(names) == count else [""] * count
+        return [f"`{name}`" if name else f"argument {n}" for n, name in enumerate(names, 1)]
 
     def directive(self, name: str) -> tuple[int, ...]:
         directives = self.module.source.module.functions[self.symbol].directives

@@ -35,7 +35,7 @@ def buffer_at(memory: Memory, address: int, label: str = "") -> Target | None:
     found = memory.near(address)
     if found is None:
         return None
-    name = found.name or (f"the buffer in {label}" if label else f"a {found.kind} buffer")
+    name = found.name or (f"the buffer behind {label}" if label else f"a {found.kind} buffer")
     return Target(name, address - found.base, found.size, found)
 
 

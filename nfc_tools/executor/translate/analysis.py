@@ -45,16 +45,48 @@ class Analysis:
 
     @cached_property
     def loop_deciders(self) -> set[str]:
-        """The registers on which the end of some loop depends."""
+        """The registers on which the end of some loop, here or in a caller, may depend."""
         blocks = self._flow.blocks
-        guards = []
+        results = (each for name, each in self._passed.items() if "func_retval" in name)
+        deciders = [register for registers in results for register in registers]
         for last, block in enumerate(blocks):
             for first in (each for each in block.successors if each <= last):
                 for index in range(first, last + 1):
                     ending = blocks[index].ending
                     if ending and ending.guard and self._may_leave(index, first, last):
-                        guards.append(ending.guard.removeprefix("!"))
-        return closure(guards, self._fed_by)
+                        deciders.append(ending.guard.removeprefix("!"))
+        return closure(deciders, self._fed_by)
+
+    @cached_property
+    def branch_deciders(self) -> set[str]:
+        endings = filter(None, (block.ending for block in self._flow.blocks))
+        return closure([each.guard.removeprefix("!") for each in endings], self._fed_by)
+
+    def is_first_guess(self, result: str, base: str) -> bool:
+        """Whether a load only seeds a compare-and-swap of its location, which then checks it."""
+        return any(result in guesses and base in places for places, guesses in self._swaps)
+
+    @cached_property
+    def _swaps(self) -> list[tuple[set[str], set[str]]]:
+        """For each compare-and-swap, what its address and its expected value are made from."""
+        found = []
+        for instruction in (each for block in self._flow.blocks for each in block.instructions):
+            match instruction:
+                case Instruction("atom", modifiers, (_, place, guess, _)) if "cas" in modifiers:
+                    found.append((self._registers([place]), self._registers([guess])))
+                case Instruction("call", _, (_, str(name), (place, guess, _))) if "CAS" in name:
+                    found.append((self._passed[str(place)], self._passed[str(guess)]))
+        return [(closure(a, self._fed_by), closure(b, self._fed_by)) for a, b in found]
+
+    @cached_property
+    def _passed(self) -> dict[str, list[str]]:
+        """The registers that are stored to each parameter and result."""
+        passed: dict[str, list[str]] = defaultdict(list)
+        for instruction in (each for block in self._flow.blocks for each in block.instructions):
+            match instruction:
+                case Instruction("st", ("param", *_), (Address(name), value)):
+                    passed[name] += self._registers([value])
+        return passed
 
     def _may_leave(self, index: int, first: int, last: int) -> bool:
         blocks = self._flow.blocks
@@ -104,9 +136,9 @@ class Analysis:
 
 
 def closure(start: list[T], edges: Mapping[T, Iterable[T]]) -> set[T]:
-    reached = set(start)
-    while start:
-        fresh = set(edges.get(start.pop(), ())) - reached
+    reached, pending = set(start), list(start)
+    while pending:
+        fresh = set(edges.get(pending.pop(), ())) - reached
         reached |= fresh
-        start += fresh
+        pending += fresh
     return reached

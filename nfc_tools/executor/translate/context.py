@@ -4,7 +4,7 @@ import re
 import struct
 
 from nfc_tools.executor.device import access, events
-from nfc_tools.executor.device.state import SHARED_BIAS, SHARED_BITS, Thread, Worker
+from nfc_tools.executor.device.state import Thread, Worker
 from nfc_tools.executor.translate.analysis import Analysis
 from nfc_tools.executor.translate.flow import Block, Flow
 from nfc_tools.executor.translate.frame import Frame, Slot
@@ -147,9 +147,7 @@ class Context:
             return integer(64, function_address(name))
         variable = self.variable(name)
         if variable and variable.space == "shared":
-            number, offset = self.unit.shared_variable(variable)
-            tagged = number + 1 << SHARED_BITS | SHARED_BIAS
-            return integer(64, tagged if self.is_checked else offset)
+            return integer(64, self.unit.shared_address(variable))
         if variable is None or name in self.flow.variables:
             raise Unsupported(f"the PTX operand `{name}`")
         if "extern" in variable.qualifiers:

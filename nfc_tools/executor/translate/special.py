@@ -3,7 +3,7 @@
 from nfc_tools.executor import model
 from nfc_tools.executor.device.state import Block, Thread, Worker
 from nfc_tools.executor.translate.ir import THREAD, Builder, Unsupported, Value, integer
-from nfc_tools.executor.translate.unit import Unit
+from nfc_tools.executor.translate.unit import RESERVED_SHARED, Unit
 
 # Every function is given it, since a kernel that never waits runs a row of threads in one loop.
 THREAD_X = Value("i32", "%x")
@@ -46,6 +46,8 @@ def special_register(code: Builder, register: str, unit: Unit) -> Value:
         return _lane_mask(code, own, name.removeprefix("lanemask_"))
     if name == "smid":
         return code.binary("urem", block("serial"), model.MULTIPROCESSORS)
+    if name == "reserved_smem_offset_1":
+        return integer(64, unit.shared_address(RESERVED_SHARED))
     if name == "dynamic_smem_size":
         return worker("dynamic_size")
     if name in ("envreg1", "envreg2"):

@@ -6,7 +6,12 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from nfc_tools.executor.device.state import DYNAMIC_SHARED_OFFSET, SHARED_VARIABLES
+from nfc_tools.executor.device.state import (
+    DYNAMIC_SHARED_OFFSET,
+    SHARED_BIAS,
+    SHARED_BITS,
+    SHARED_VARIABLES,
+)
 from nfc_tools.executor.dialect.compiler import Compiled
 from nfc_tools.executor.translate.analysis import closure
 from nfc_tools.executor.translate.ir import Unsupported, Value
@@ -14,6 +19,8 @@ from nfc_tools.executor.translate.sites import Site, Sites
 from nfc_tools.ptx.debug import Local, locals_by_frame
 from nfc_tools.ptx.syntax import Function, Module, Variable
 
+# What the driver sets aside in each block, where cooperative groups keep their large tiles.
+RESERVED_SHARED = Variable("reserved", "shared", "b8", 1024)
 _TAKEN_ADDRESS = re.compile(r"\bmov\.\w+\s+[%\w]+,\s*([A-Za-z_$][\w$]*)\s*;")
 
 
@@ -109,7 +116,11 @@ class Unit:
         self._tables: dict[bytes, Value] = {}
         self._lines: dict[tuple[int, int], int] = {}
 
-    def shared_variable(self, variable: Variable) -> tuple[int, int]:
+    def shared_address(self, variable: Variable) -> int:
+        number, offset = self._shared_variable(variable)
+        return number + 1 << SHARED_BITS | SHARED_BIAS if self.mode.is_checked else offset
+
+    def _shared_variable(self, variable: Variable) -> tuple[int, int]:
         """Its number and offset. All dynamic arrays are one, which lies after the others."""
         shared = self.facts.shared
         for number, known in enumerate(shared):
@@ -117,8 +128,9 @@ class Unit:
                 return number, known.offset
         if len(shared) == SHARED_VARIABLES - 1:
             raise Unsupported(f"more than {len(shared)} shared variables in one kernel")
-        align = variable.align or variable.size // max(variable.count, 1) or 1
-        self.facts.static_shared = -(-self.facts.static_shared // align) * align + variable.size
+        if variable is not RESERVED_SHARED:
+            align = variable.align or variable.size // max(variable.count, 1) or 1
+            self.facts.static_shared = -(-self.facts.static_shared // align) * align + variable.size
         end = max((each.offset + each.size for each in shared if each.size), default=0)
         offset = (end + 15) // 16 * 16 if variable.size else DYNAMIC_SHARED_OFFSET
         shared.append(Named(variable.name, variable.size, offset))

@@ -4,9 +4,10 @@ from nfc_tools.executor import model
 from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.api.streams import require_stream
 from nfc_tools.executor.runtime.api.table import api, give
-from nfc_tools.executor.runtime.device import Device, Failure, Status
+from nfc_tools.executor.runtime.device import Device
 from nfc_tools.executor.runtime.memory import Kind
 from nfc_tools.executor.runtime.objects import buffer_at
+from nfc_tools.executor.runtime.status import Failure, Status
 
 _PITCH = 512
 _MEMORY_TYPES = {"pinned": 1, "registered": 1, "managed": 3}

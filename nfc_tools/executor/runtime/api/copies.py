@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from nfc_tools.executor.runtime.api.streams import require_stream
 from nfc_tools.executor.runtime.api.table import Int, api, give
-from nfc_tools.executor.runtime.device import Device, Failure, Status
+from nfc_tools.executor.runtime.device import Device
 from nfc_tools.executor.runtime.memory import Allocation
 from nfc_tools.executor.runtime.objects import buffer_at
+from nfc_tools.executor.runtime.status import Failure, Status
 
 _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE, _DEFAULT = 1, 2, 3, 4
 

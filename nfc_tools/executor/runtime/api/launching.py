@@ -8,8 +8,9 @@ from nfc_tools.executor.messages import Lines, Shape
 from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.api.streams import require_stream
 from nfc_tools.executor.runtime.api.table import Int, api, give
-from nfc_tools.executor.runtime.device import Device, Failure, Status, thread_limit
+from nfc_tools.executor.runtime.device import Device, thread_limit
 from nfc_tools.executor.runtime.modules import Kernel, Module, ptx_in
+from nfc_tools.executor.runtime.status import Failure, Status
 from nfc_tools.executor.runtime.system import Dim3
 
 _MAX_DYNAMIC_SHARED = 8

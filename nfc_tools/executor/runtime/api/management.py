@@ -7,7 +7,8 @@ from typing import Any
 from nfc_tools.executor import model
 from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.api.table import Int, api, give
-from nfc_tools.executor.runtime.device import Device, Failure, Status
+from nfc_tools.executor.runtime.device import Device
+from nfc_tools.executor.runtime.status import Failure, Status
 
 _LAST_ATTRIBUTE = 160
 

@@ -4,7 +4,8 @@ import ctypes
 import time
 
 from nfc_tools.executor.runtime.api.table import Int, api, give
-from nfc_tools.executor.runtime.device import Device, Failure, Status
+from nfc_tools.executor.runtime.device import Device
+from nfc_tools.executor.runtime.status import Failure, Status
 
 # The null stream, cudaStreamLegacy and cudaStreamPerThread.
 _DEFAULT_STREAMS = (0, 1, 2)

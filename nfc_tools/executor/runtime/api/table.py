@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_type_hints
 
 from nfc_tools.executor.runtime import system
-from nfc_tools.executor.runtime.device import Device, Failure, Status
+from nfc_tools.executor.runtime.device import Device
+from nfc_tools.executor.runtime.status import Failure, Status
 from nfc_tools.toolchain.demangle import kernel_name
 
 F = TypeVar("F", bound=Callable[..., Any])
