@@ -102,7 +102,7 @@ def find_nvcc(project: Project) -> Nvcc:
     return Nvcc(
         command,
         version,
-        digest(version, host.identity, *map(_sample, programs)),
+        digest(version, host.identity, *map(program_sample, programs)),
         host,
         tuple(os.path.normpath(each.removeprefix("-I")) for each in includes if "/" in each),
         # NVIDIA's wheels keep libraries in lib, though their nvcc looks in lib64.
@@ -164,7 +164,7 @@ def _from_setting(project: Project, setting: str) -> str:
 
 def _host_compiler(path: str) -> HostCompiler:
     banner = _probe(path, "--version")
-    return HostCompiler(path, banner.partition("\n")[0], digest(banner, _sample(path)))
+    return HostCompiler(path, banner.partition("\n")[0], digest(banner, program_sample(path)))
 
 
 def _probe(*command: str) -> str:
@@ -176,7 +176,7 @@ def _probe(*command: str) -> str:
     return output
 
 
-def _sample(program: str) -> bytes:
+def program_sample(program: str) -> bytes:
     """The size and both ends of a file: all of a script, and the build id of a binary.
 
     Unlike a time stamp, this survives a fresh install in CI.
