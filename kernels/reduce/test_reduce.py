@@ -74,6 +74,16 @@ def test_column_sum(dtype, shape):
     assert_close(sums, np.float64(x).sum(0))
 
 
+def test_the_multiprocessor_cap_changes_no_bit():
+    x, workspace = random_normal((300, 301), seed=5), poisoned(COLUMN_SUM_SLABS * 301)
+    results = poisoned((4, 601))
+    for count, sums in zip([0, 3, 2, 1], results, strict=True):
+        kernels.nfc_set_multiprocessors(count)
+        kernels.nfc_row_sum("NFC_FLOAT", sums[:300], x, *x.shape, None)
+        kernels.nfc_column_sum("NFC_FLOAT", sums[300:], x, workspace, *x.shape, None)
+        assert_close(sums, results[0], tolerance=0)
+
+
 def test_bad_arguments_are_refused():
     x, sums = np.ones(4, np.float32), poisoned(2)
     for arguments in [(3, sums, x, 2, 2), (0, None, x, 2, 2), (0, sums, x, 2, -2)]:

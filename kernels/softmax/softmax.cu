@@ -54,7 +54,8 @@ __global__ void __launch_bounds__(kLargestTeam)
       Floats<T> score = convert<float>(input);
 #pragma unroll
       for (int i = 0; i < kWidth<T>; ++i) {
-        score.at[i] *= scale;
+        // Rounded here. Fused into the subtraction below, a huge score could exceed the maximum.
+        score.at[i] = __fmul_rn(score.at[i], scale);
       }
       if constexpr (kMaskArrays) {
         score = apply_arrays(mask, mask_row, col, cols, score);

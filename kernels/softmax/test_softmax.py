@@ -81,6 +81,11 @@ def test_large_scores_neither_overflow_nor_vanish(mean):
     assert_close(run_forward(x, 1.0), softmax(x), scale=1e-3)
 
 
+def test_huge_scores_pick_the_largest():
+    x = random_normal((3, 21), seed=3, std=1e20)
+    assert_close(run_forward(x, 0.3), x == x.max(1, keepdims=True))
+
+
 def test_misaligned_and_in_place():
     x = random_normal((5, 64), np.float16, seed=4)
     y = misaligned(x)
