@@ -17,7 +17,9 @@ from typing import NamedTuple
 from nfc_tools.catalog.families import shipped_folder
 
 # A fault counts as caught only if a test saw a wrong result, and not if the build failed.
-CAUGHT = re.compile(r"^E +(?:\S*\.)?(AssertionError|assert|KernelFault|CudaError|Failed)\b", re.M)
+FAILURE = re.compile(
+    r"^E +(?:\S*\.)?((?:AssertionError|assert|KernelFault|CudaError|Failed)\b.*)", re.MULTILINE
+)
 
 
 class Fault(NamedTuple):
@@ -52,7 +54,10 @@ def run_tests(folder, family):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode == 0:
         return "passed"
-    return "caught" if CAUGHT.search(done.stdout) else f"broken:\n{done.stdout[-2000:]}"
+    failure = FAILURE.search(done.stdout)
+    if failure is None or "[compile-error]" in done.stdout:
+        return f"broken:\n{done.stdout[-2000:]}"
+    return f"caught: {failure[1][:150]}"
 
 
 def main(chosen):
@@ -69,7 +74,7 @@ def main(chosen):
             outcome = run_tests(folder, fault.family)
             path.write_text(original)
             seeded[fault.family] += 1
-            caught[fault.family] += outcome == "caught"
+            caught[fault.family] += outcome.startswith("caught")
             print(f"{fault.family}: {fault.old} ==> {fault.new}: {outcome}", flush=True)
     for family, total in seeded.items():
         print(f"{family}: {caught[family]} of {total} caught")

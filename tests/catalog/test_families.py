@@ -1,3 +1,4 @@
+import ctypes
 import json
 import shutil
 import subprocess
@@ -72,3 +73,18 @@ def test_the_headers_are_plain_c_and_can_be_included_together(workspace):
     folders = [f"-isystem{folder}" for folder in find_nvcc(workspace.project()).include_dirs]
     flags = ["-std=c99", "-pedantic-errors", "-Wall", "-Werror", "-fsyntax-only", *folders]
     subprocess.run([shutil.which("gcc"), *flags, workspace.write("all.c", includes)], check=True)
+
+
+def test_a_library_of_kernels_exports_the_cap_to_c_and_python(workspace):
+    nvcc = find_nvcc(workspace.project())
+    header = shipped_folder() / "launch" / "launch.h"
+    include = f'#include "{header}"\n'
+    caller = include + "int cap_from_c(void) { return nfc_get_multiprocessors(); }\n"
+    sources = [workspace.write(name, include) for name in ("one.cpp", "two.cpp")]
+    flags = ["-O2", "-shared", "-Xcompiler=-fPIC", *(f"-L{each}" for each in nvcc.library_dirs)]
+    library = workspace.root / "libkernels.so"
+    command = [*nvcc.command, *flags, *sources, workspace.write("caller.c", caller), "-o", library]
+    subprocess.run(command, check=True)
+    loaded = ctypes.CDLL(library)
+    assert loaded.nfc_set_multiprocessors(-1) != 0
+    assert loaded.nfc_get_multiprocessors() == loaded.cap_from_c()
