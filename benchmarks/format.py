@@ -8,27 +8,18 @@ Both use the same style, files and number of cores. Nothing in the folder is wri
 import argparse
 import os
 import random
-import resource
-import subprocess
-import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
+import shutil
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from measure import NFC, on_all_cores, quickest, run
 
 from nfc_tools.format.clang_style import SHIPPED, ClangStyles
 from nfc_tools.project.project import Project
 from nfc_tools.project.selection import select
 
 FILES_A_CALL = 8
-
-
-def timed(work):
-    """Wall-clock seconds, and the CPU seconds of the programs that `work` ran."""
-    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    work()
-    wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def stock_commands(project, files):
@@ -66,39 +57,22 @@ def main():
     files = random.Random(0).sample(files, min(arguments.files, len(files)))
     commands = list(stock_commands(project, files))
 
-    def stock():
-        with ThreadPoolExecutor(project.jobs) as pool:
-            list(pool.map(lambda command: subprocess.run(command, capture_output=True), commands))
-
-    def nfc(cache):
-        command = [sys.executable, "-m", "nfc_tools", "format", "--check"]
-        command += [file.path for file in files]
-        environment = {**os.environ, "NFC_CACHE_DIR": cache}
-        # An installed package has its byte code.
-        environment.pop("PYTHONDONTWRITEBYTECODE", None)
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        if not done.stdout:
-            sys.exit(done.stderr)
-        summaries.append(done.stdout.splitlines()[-1])
-
-    summaries = []
-    rows = {"clang-format": [], "nfc, cold": [], "nfc, unchanged files": []}
-    for _ in range(arguments.rounds):
-        with TemporaryDirectory() as cache:
-            rows["clang-format"].append(timed(stock))
-            for name in ("nfc, cold", "nfc, unchanged files"):
-                rows[name].append(timed(lambda cache=cache: nfc(cache)))
+    command = [NFC, "format", "--check", *(file.path for file in files)]
+    rounds = arguments.rounds
+    with TemporaryDirectory() as scratch:
+        cache = os.environ["NFC_CACHE_DIR"] = os.path.join(scratch, "cache")
+        nfc = partial(run, *command, cwd=folder, statuses=(0, 1, 2))
+        rows = {
+            "clang-format": quickest(lambda: on_all_cores(commands), rounds),
+            "nfc, cold": quickest(nfc, rounds, lambda: shutil.rmtree(cache, ignore_errors=True)),
+            "nfc, unchanged files": quickest(nfc, rounds),
+        }
+        summary = nfc().splitlines()[-1]
 
     megabytes = sum(file.path.stat().st_size for file in files) / 1e6
-    print(f"{folder.name}: {len(files)} files, {megabytes:.1f} MB, {project.jobs} cores")
-    print(summaries[0])
-    peer_wall, peer_cpu = min(rows["clang-format"])
-    for name, timings in rows.items():
-        wall, cpu = min(timings)
-        print(
-            f"{name:<22}{wall:7.2f} s ({wall / peer_wall:5.3f} of the peer's)"
-            f"{cpu:8.2f} s of CPU ({cpu / peer_cpu:5.3f})"
-        )
+    print(f"{folder.name}: {len(files)} files, {megabytes:.1f} MB, {project.jobs} cores\n{summary}")
+    for name, seconds in rows.items():
+        print(f"{name:<22}{seconds:7.2f} s ({seconds / rows['clang-format']:.3f} of the peer's)")
 
 
 if __name__ == "__main__":

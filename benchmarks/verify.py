@@ -7,30 +7,15 @@ the range's other files, and reads the macros of the whole tree.
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from measure import NFC, on_all_cores, quickest, run, split
+
 from nfc_tools.format.clang_style import ClangStyles
 from nfc_tools.project.project import Project
-from nfc_tools.verify import comparisons
-
-
-def quickest(commands, rounds, **options):
-    """The least time that running all of `commands` at once took, and the last one's output."""
-    times = []
-    for _ in range(rounds):
-        started = time.perf_counter()
-        running = [
-            subprocess.Popen(each, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, **options)
-            for each in commands
-        ]
-        outputs = [each.communicate()[0] for each in running]
-        times.append(time.perf_counter() - started)
-    return min(times), outputs[-1].decode()
+from nfc_tools.verify import comparisons, stage
 
 
 def main():
@@ -48,46 +33,35 @@ def main():
     }
     sources = {path: file for path, file in changed.items() if file and file.language != "python"}
     program = ClangStyles(project).of(next(iter(sources.values())), b"").program
-    paths = list(sources)
 
-    rows = {}
+    rounds = arguments.rounds
     with TemporaryDirectory() as name:
         styles = [path for path in whole.new.files if path.endswith("clang-format")]
-        whole.new.write(Path(name), [*paths, *styles], {})
-        for jobs in dict.fromkeys((1, project.jobs)):
-            commands = [
-                [program, "--dry-run", *paths[job::jobs]] for job in range(min(jobs, len(paths)))
-            ]
-            rows[f"clang-format on {jobs} of the cores"] = quickest(
-                commands, arguments.rounds, cwd=name
-            )[0]
+        whole.new.write(Path(name), [*sources, *styles], {})
+        paths = [Path(name, path) for path in sources]
+        stock = [program, "--dry-run"]
+        shares = [[*stock, *share] for share in split(paths)]
+        rows = {
+            "clang-format, one call": quickest(lambda: run(*stock, *paths), rounds),
+            "clang-format, all cores": quickest(lambda: on_all_cores(shares), rounds),
+        }
+    nfc = partial(run, NFC, "verify", "--no-compile", "--no-cache", arguments.range, cwd=store.top)
+    rows["nfc verify, whole"] = quickest(nfc, rounds)
+    rows["nfc verify, each commit"] = quickest(partial(nfc, "--each"), rounds)
+    rows["starting nfc alone"] = quickest(lambda: run(NFC, "--version"), rounds)
 
-    # An installed package has its byte code.
-    environment = {
-        key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"
-    }
-    command = [
-        sys.executable,
-        "-m",
-        "nfc_tools",
-        "verify",
-        "--no-compile",
-        "--no-cache",
-        arguments.range,
-    ]
-    for title, extra in (("nfc verify, whole", []), ("nfc verify, each commit", ["--each"])):
-        rows[title], output = quickest(
-            [command + extra], arguments.rounds, cwd=store.top, env=environment
-        )
-        print(output.splitlines()[-1])
-    rows["starting nfc alone"] = quickest(
-        [[*command[:3], "--version"]], arguments.rounds, env=environment
-    )[0]
+    # The proof itself, as a running nfc does it: git, lexing, macros and syntax trees.
+    def prove():
+        fresh = comparisons.open_store(project)
+        stage.run(project, fresh, [comparisons.of_revision(fresh, arguments.range)], compiles=False)
 
+    rows["the proof, without start-up"] = quickest(prove, rounds)
+
+    print(nfc().splitlines()[-1])
     print(f"{len(paths)} of the {len(whole.changes)} changed files are CUDA, C or C++")
-    peer = next(iter(rows.values()))
+    peer = rows["clang-format, one call"]
     for title, seconds in rows.items():
-        print(f"{title:<32}{seconds:7.3f} s ({seconds / peer:.2f} of the first)")
+        print(f"{title:<30}{seconds:7.3f} s ({seconds / peer:.2f} of the first)")
 
 
 if __name__ == "__main__":

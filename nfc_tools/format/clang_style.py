@@ -14,6 +14,7 @@ from nfc_tools.project.cache import digest
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
 from nfc_tools.toolchain import process
+from nfc_tools.toolchain.compilers import program_sample
 
 _STYLE_FILES = (".clang-format", "_clang-format")
 _IGNORE_FILES = (".clang-format-ignore",)
@@ -131,7 +132,9 @@ def _fingerprint(style: ClangStyle) -> str:
     if done.returncode != 0:
         complaint = done.stderr.decode(errors="replace").strip()
         raise NfcError(f"clang-format cannot use the style file in {style.folder}:\n{complaint}")
-    return digest(done.stdout, style.suffix, process.run([style.program, "--version"]).stdout)
+    # A wrapper script can stay as it is while the program behind it changes, and the reverse.
+    tool = program_sample(style.program), process.run([style.program, "--version"]).stdout
+    return digest(done.stdout, style.suffix, *tool)
 
 
 @cache

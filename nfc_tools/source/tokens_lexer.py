@@ -5,14 +5,12 @@ The token array already holds each kind, place and length, so this module reads 
 """
 
 import ctypes
-import sys
 from ctypes import POINTER, byref, c_char_p, c_int, c_uint, c_ulong, c_void_p
 from functools import cache
-from importlib.util import find_spec
 from itertools import compress
-from pathlib import Path
 
 from nfc_tools.errors import NfcError
+from nfc_tools.source.library import library_path
 
 _NAME = b"/nfc/tokens.cu"
 # CUDA mode is what makes `<<<` and `>>>` single tokens.
@@ -69,11 +67,7 @@ def token_extents(text: bytes) -> tuple[list[int], list[int]]:
 
 @cache
 def _library() -> tuple[ctypes.CDLL, int]:
-    package = find_spec("clang")
-    if package is None or not package.submodule_search_locations:
-        raise NfcError("the libclang package is missing; reinstall nfc-tools")
-    name = "libclang.dylib" if sys.platform == "darwin" else "libclang.so"
-    clang = ctypes.CDLL(str(Path(package.submodule_search_locations[0], "native", name)))
+    clang = ctypes.CDLL(library_path())
     pointer = c_void_p
     signatures = {
         "createIndex": (pointer, c_int, c_int),

@@ -67,6 +67,10 @@ class Compilers:
         self._has_cache = trusted.cache.enabled
 
     def compare(self, plan: Plan) -> Result:
+        # A guess stands for a folder that the real build has. Only the old side shows that it does.
+        for folder in set(plan.new.guessed_dirs) - set(plan.old.guessed_dirs):
+            name = os.path.relpath(folder, self._sources.store.top)
+            return Result(plan, f"it now needs the include folder {name}, which no setting names")
         try:
             result = self._compare(plan, pins_messages=True)
             failed = [each.error for each in (result.old, result.new) if each and each.error]
@@ -157,11 +161,13 @@ class Compilers:
             return tuple(place(flag) if os.path.isabs(flag) else flag for flag in given)
 
         options = side.options
+        # Last of all, so that a guess never shadows a header that the compiler would find.
+        late = tuple(flag for each in side.guessed_dirs for flag in ("-idirafter", each))
         return replace(
             options,
             include_dirs=tuple(map(place, options.include_dirs)),
-            nvcc_flags=flags(options.nvcc_flags),
-            host_flags=flags(options.host_flags),
+            nvcc_flags=flags(options.nvcc_flags + late),
+            host_flags=flags(options.host_flags + late),
         )
 
 

@@ -47,12 +47,11 @@ def judge_all(
     compare = Compilers(sources, trusted).compare
     results = iter(in_threads(compare, every_plan, jobs=trusted.jobs, label="verify"))
     facts = MacroFacts(sources.scan)
-    return [
-        _Judge(sources, facts, comparison, pending, [next(results) for _ in each]).verdicts(
-            runs_tests
-        )
+    judges = (
+        _Judge(sources, facts, comparison, pending, [next(results) for _ in each])
         for (comparison, pending), each in zip(work, plans, strict=True)
-    ]
+    )
+    return [judge.verdicts(runs_tests) for judge in judges]
 
 
 class _Judge:

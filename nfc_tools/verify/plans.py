@@ -31,6 +31,8 @@ class Side(Struct, frozen=True):
     options: BuildOptions
     # The project's headers that the source may include.
     headers: tuple[str, ...]
+    # Folders that hold some of those headers, and that no setting names.
+    guessed_dirs: tuple[str, ...]
     # Flags of the settings that are not on the allow-list.
     dropped_flags: tuple[str, ...]
 
@@ -58,7 +60,8 @@ class _Survey:
         paths = sources.cpp_paths(revision)
         revision.write(folder, paths, {})
         self._project = Project(real.root, settings, real.cache, given=real.given)
-        self._chosen = real.configuration
+        self._variants = {each.configuration: each for each in self._project.variants()}
+        self.configurations = [real.configuration] if real.configuration else list(self._variants)
         self._files = {path: sources.classify(path, settings) for path in paths}
         # The graph gets the folders that every source has, and guesses the others.
         common = self._project.build_options(real.root).include_dirs
@@ -67,11 +70,6 @@ class _Survey:
         )
         plain = Settings(include_dirs=within, languages=settings.languages, compile_commands=False)
         self._graph = Project(folder, plain, Cache(None)).includes
-
-    def configurations(self) -> list[str]:
-        return (
-            [self._chosen] if self._chosen else list(self._project.settings.configurations) or [""]
-        )
 
     def affected_sources(self, edited: Sequence[str]) -> dict[str, bool]:
         """The edited sources and those that may include an edited file; true if it is excluded."""
@@ -89,28 +87,21 @@ class _Survey:
         return found | dict.fromkeys(sources.keys() & edited, False)
 
     def side(self, path: str, configuration: str) -> Side | None:
-        file, project = self._files.get(path), self._project
+        file = self._files.get(path)
         if file is None:
             return None
-        name = configuration if configuration in project.settings.configurations else ""
-        variant = Project(
-            project.root, project.settings, project.cache, given=project.given, configuration=name
-        )
-        options, dropped = _allowed(variant.build_options(file.path), project.root, file.language)
+        project = self._variants.get(configuration, self._project)
+        options, dropped = _allowed(project.build_options(file.path), project.root, file.language)
         reach = self._graph.reach(self._folder / path)
-        guessed = (
-            moved(each, self._folder, self._sources.store.top) for each in reach.guessed_dirs
-        )
-        # Last of all, so that a guess never shadows a header that the compiler would find.
-        late = tuple(flag for each in guessed for flag in ("-idirafter", each))
-        options = replace(
-            options, nvcc_flags=options.nvcc_flags + late, host_flags=options.host_flags + late
-        )
+        top = self._sources.store.top
+        named = (*options.include_dirs, *options.nvcc_flags, *options.host_flags)
+        found = (moved(each, self._folder, top) for each in reach.guessed_dirs)
+        guessed = tuple(sorted(each for each in found if each not in named))
         headers = (
             self._relative(each) for each in reach.headers if each.is_relative_to(self._folder)
         )
         known = tuple(each for each in headers if each in self._revision.files)
-        return Side(self._revision, path, file.language, options, known, dropped)
+        return Side(self._revision, path, file.language, options, known, guessed, dropped)
 
     def _relative(self, path: Path) -> str:
         return path.relative_to(self._folder).as_posix()
@@ -133,10 +124,9 @@ def plans_for(
     left_out = len({path for path, _ in affected} - paths)
     for path in sorted(paths):
         seen = []
-        for configuration in dict.fromkeys((*old.configurations(), *new.configurations())):
-            before, after = old.side(old_names.get(path, path), configuration), new.side(
-                path, configuration
-            )
+        for configuration in dict.fromkeys((*old.configurations, *new.configurations)):
+            before = old.side(old_names.get(path, path), configuration)
+            after = new.side(path, configuration)
             # A configuration that is for other files builds this one as another did.
             if before and after and (before.options, after.options) not in seen:
                 seen.append((before.options, after.options))

@@ -279,6 +279,11 @@ def test_code_may_move_to_a_new_header_and_a_header_may_be_renamed(verify):
     assert verify({}, {"b.h": None, "c.h": F})["c.h"].verdict == "changed"
 
 
+def test_finding_headers_without_settings_hides_no_broken_include(verify):
+    found = verify({"inc/a.h": F, "a.cpp": USE}, {"inc/a.h": None, "other/a.h": F})["other/a.h"]
+    assert found.verdict == "unproven" and "include folder other" in found.reason
+
+
 def test_each_side_has_its_own_settings_and_headers(verify):
     code = "#include <n.h>\nint f(int a) { return a * N * M; }\n"
     settings = 'include-dirs = ["inc"]\ndefines = ["M=2"]'
