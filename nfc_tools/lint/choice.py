@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from difflib import get_close_matches
 
 from nfc_tools.errors import NfcError
 from nfc_tools.lint.rule import rule_names
@@ -56,6 +55,8 @@ class Choice:
 
 
 def unknown_rule(name: str) -> str:
+    from difflib import get_close_matches
+
     close = get_close_matches(name, rule_names(), n=1)
     hint = f"did you mean `{close[0]}`?" if close else "`nfc rule` lists the rules"
     return f"there is no rule `{name}`; {hint}"

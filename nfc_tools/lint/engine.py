@@ -22,7 +22,7 @@ CRASHED = "libclang crashed on it, so it was not checked; exclude it, and please
 
 # Each level of an expression or a statement takes a few Python frames.
 _RECURSION_LIMIT = 20_000
-_MAX_GARBAGE = 300_000
+_MAX_GARBAGE = 500_000
 _RULES = {name: load(name) for name in rule_names()}
 
 

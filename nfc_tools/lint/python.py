@@ -96,7 +96,7 @@ def _fix(path: Path, options: list[str]) -> Remark | None:
 
 
 def _ruff(*arguments: str | Path, stdin: bytes = b"") -> bytes:
-    from ruff import find_ruff_bin  # type: ignore[import-untyped]
+    from ruff import find_ruff_bin
 
     done = process.run([find_ruff_bin(), *_CHECK, *arguments], stdin=stdin)
     if done.returncode:

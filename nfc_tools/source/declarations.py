@@ -126,6 +126,8 @@ class Declarations(StatementLowering, ExpressionLowering):
         if is_local:
             self.effects.append(variable)
         variable.is_constant = kind.is_const or cursor.kind == Kind.ENUMERATOR
+        if kind.is_const and kind.kind != "float" and cursor.kind == Kind.VARIABLE:
+            variable.is_constexpr = "constexpr" in self.text(cursor).partition("=")[0]
         variable.is_aligned = any(child.kind == Kind.ALIGNED for child in cursor.children)
         if cursor.kind == Kind.ENUMERATOR and not cursor.children:
             variable.initializer = Number(cursor, clang.getEnumConstantDeclValue(cursor), INT)

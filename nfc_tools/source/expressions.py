@@ -92,11 +92,11 @@ class ExpressionLowering(Lowering):
         if isinstance(first, model.Name) and isinstance(first.variable.initializer, model.Lambda):
             return self._call_of(cursor, children[0], first, operands[1:])
         if len(operands) == 1 and not isinstance(first, model.Lambda):
-            text = self.text(cursor)
-            is_longer = cursor.span().end > children[-1].span().end
-            if not is_longer:
+            if isinstance(first, FunctionName):
+                return self._call_of(cursor, children[0], first, ())
+            if cursor.span().end <= children[-1].span().end:
                 return first
-            if member := _LAST_NAME.search(text[-80:]):
+            if member := _LAST_NAME.search(self.text(cursor)[-80:]):
                 return model.Member(cursor, first, member[1], UNKNOWN)
         if isinstance(first, FunctionName | model.Lambda) or _is_method(first, children[0]):
             return self._call_of(cursor, children[0], first, operands[1:])

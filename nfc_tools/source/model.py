@@ -69,6 +69,7 @@ class Variable(Node, eq=False):
     is_aligned: bool = False
     # Declared `const`, or an enumerator.
     is_constant: bool = False
+    is_constexpr: bool = False
 
 
 class Definition(Struct):

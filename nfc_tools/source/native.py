@@ -1,7 +1,7 @@
 """The calls into libclang that build the kernel model.
 
-`clang.cindex` finds the library, but its cursors cost three times as much to walk, and raise on
-kinds that it does not know. Here one call walks a whole function, and a kind is a plain number.
+The cursors of `clang.cindex` cost three times as much to walk, and raise on kinds that it does not
+know. Here one call walks a whole function, and a kind is a plain number.
 """
 
 import ctypes
@@ -10,8 +10,7 @@ from collections.abc import Mapping, Sequence
 from ctypes import Structure, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
-from clang.cindex import conf
-
+from nfc_tools.source.library import library_path
 from nfc_tools.source.model import Span
 
 
@@ -115,7 +114,7 @@ class _Library:
 
     def __init__(self) -> None:
         # Keeping the interpreter lock saves giving it up and taking it again at every node.
-        self._library = ctypes.PyDLL(conf.get_filename())
+        self._library = ctypes.PyDLL(library_path())
         for result, names in _RESULT_TYPES.items():
             for name in names.split():
                 getattr(self, name).restype = result
@@ -133,12 +132,14 @@ _CONTINUE, _RECURSE = 1, 2
 _EVALUATED_INTEGER, _EVALUATED_REAL = 1, 2
 # Record skipped regions, instantiate no function template, and go on after a missing header.
 _PARSE_OPTIONS = 0x1 | 0x2 | 0x200
+# By libclang's handle of a file, which is unique while its translation unit is open.
+_paths: dict[int | None, str] = {}
 
 
 def text_of(string: _String) -> str:
     content = clang.getCString(string) or b""
     clang.disposeString(string)
-    return os.fsdecode(content)
+    return content.decode("utf-8", "surrogateescape")
 
 
 def children_of(parent: Cursor) -> list[Cursor]:
@@ -198,7 +199,10 @@ def path_of(cursor: Cursor) -> str:
 def _position(location: _Location) -> tuple[str, int]:
     file, offset = _Handle(), c_uint()
     clang.getFileLocation(location, byref(file), None, None, byref(offset))
-    return text_of(clang.getFileName(file)), offset.value
+    path = _paths.get(file.value)
+    if path is None:
+        path = _paths[file.value] = text_of(clang.getFileName(file))
+    return path, offset.value
 
 
 def _span_of(extent: _Range) -> Span:
@@ -258,5 +262,6 @@ class TranslationUnit:
         return spans
 
     def close(self) -> None:
+        _paths.clear()
         clang.disposeTranslationUnit(self._unit)
         clang.disposeIndex(self._index)

@@ -35,6 +35,8 @@
 #define PRId64 "ld"
 #define PRIi64 "li"
 #define PRIu64 "lu"
+#define PRId32 "d"
+#define PRIu32 "u"
 #define PRIx64 "lx"
 #define CHAR_BIT 8
 #define INT8_MAX 127
@@ -58,13 +60,19 @@
 #define INFINITY __builtin_inff()
 #define NAN __builtin_nanf("")
 #define M_PI 3.14159265358979323846
+#define UINT16_C(value) value
+#define UINT32_C(value) value##u
+#define INT64_C(value) value##L
+#define UINT64_C(value) value##UL
+#define RAND_MAX INT_MAX
+#define CLOCKS_PER_SEC 1000000L
 #define EXIT_SUCCESS 0
 #define EXIT_FAILURE 1
 
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
-typedef long int64_t, ssize_t, ptrdiff_t, intptr_t;
+typedef long int64_t, ssize_t, ptrdiff_t, intptr_t, clock_t, time_t;
 typedef unsigned char uint8_t;
 typedef unsigned short uint16_t, ushort;
 typedef unsigned uint32_t, uint;

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from msgspec import Struct
 
 from nfc_tools.source import coverage
+from nfc_tools.source.conditions import tests_architecture
 from nfc_tools.source.coverage import Range
 from nfc_tools.source.declarations import Declarations
 from nfc_tools.source.model import Function
@@ -44,7 +45,7 @@ def read(request: Request, arch: int) -> Iterator[Reading]:
         code = device.code[request.path]
         inactive = _inactive(device)
         kept = _add_side(reading, device, request.path, [(0, len(code))])
-        if inactive and any(b"__CUDA_ARCH__" in text for text in device.code.values()):
+        if inactive and tests_architecture(code, device.code.values()):
             host = parse(request)
             units.callback(host.unit.close)
             on_both_sides = _overlaps(inactive, _inactive(host))

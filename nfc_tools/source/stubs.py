@@ -36,6 +36,7 @@ _NAMESPACES = frozenset(
 )
 _VENDOR_NAMES = (
     rb"(?:cuda|cublas|cudnn|curand|cusparse|nccl)[A-Z]\w*|(?:CUBLAS|CUBLASLT|CUDA_R)_\w+"
+    rb"|CU[a-z]\w+|__nv_fp\w+"
 )
 _STANDARD_INTEGER = re.compile(rb"std::(u?int(?:\d+|ptr)_t|size_t|ptrdiff_t)")
 _NAMESPACE_OPENED = re.compile(rb"namespace\s+(\w+)[\w:\s]*\{")
@@ -113,7 +114,7 @@ class Stubs:
             code = parsed.get(place.path, b"")
             if found := _UNKNOWN_NAME.match(message):
                 name = found[2]
-                is_called = code.startswith(f"{name}(".encode(), place.start)
+                is_called = _is_called(code, name, place.start)
                 if found[1]:
                     self._types.add(name)
                 if "$" not in name and (not is_called or _MACRO_NAME.fullmatch(name.encode())):
@@ -128,6 +129,14 @@ class Stubs:
             elif message.startswith(("a type specifier is required", "expected function body")):
                 word = _MACRO_NAME.match(code, place.start)
                 self._foreign.update([word[0].decode()] if word else [])
+
+
+def _is_called(code: bytes, name: str, offset: int) -> bool:
+    """An error in a macro's body lies at the macro's name, and then any call will do."""
+    call = f"{name}(".encode()
+    return code.startswith(call, offset) or (
+        not code.startswith(call[:-1], offset) and call in code
+    )
 
 
 @lru_cache(maxsize=1)

@@ -12,7 +12,7 @@ from nfc_tools.lint.analysis.events import (
     Trace,
     Value,
 )
-from nfc_tools.lint.analysis.library import Library
+from nfc_tools.lint.analysis.library import Library, may_synchronise
 from nfc_tools.lint.analysis.memory import is_pointer
 from nfc_tools.lint.analysis.operations import dim3
 from nfc_tools.lint.analysis.state import Argument, Cell, Place
@@ -70,6 +70,8 @@ class Calls(Library):
         is_discarded = self.discarded is node
         callee, receiver = self._callee(node)
         name = callee.label.name if isinstance(callee.label, FunctionName) else ""
+        if self.is_folding and (unknown := self._unknown_constant(node, callee)):
+            return unknown
         function = self._target(callee, len(node.arguments))
         runs = function if function and self._can_run(function) else None
         # What is bound to a reference is only read when the callee reads it.
@@ -88,6 +90,15 @@ class Calls(Library):
             result = self._pass_over(node, callee, function, receiver, arguments)
         self.record(Invocation(node, context, name, values, result.term, is_discarded))
         return result
+
+    def _unknown_constant(self, node: model.Call, callee: Term) -> Value | None:
+        """Tables of tile sizes are long, and say nothing until the template arguments are known."""
+        terms = (*callee.args, *(self.evaluate(each).term for each in node.arguments))
+        if not isinstance(callee.label, FunctionName) or not callee.label.candidates:
+            return None
+        if not any(term.op == "template" for term in terms):
+            return None
+        return Value(make("template", label=(callee.label.name, terms)), node.type)
 
     def _callee(self, node: model.Call) -> tuple[Term, Place | None]:
         receiver = self.place(node.receiver) if node.receiver else None
@@ -121,8 +132,8 @@ class Calls(Library):
             if parameter.type.is_reference and not parameter.type.is_const:
                 self.overwrite(argument.place)
         named = callee.label if isinstance(callee.label, FunctionName) else None
-        is_own = named is None or any(each.definition.body for each in named.candidates)
-        if self.trace.on_device and is_own:
+        candidates = named.candidates if named else ()
+        if self.trace.on_device and any(may_synchronise(each) for each in candidates):
             self.barrier(node, "unknown")
         name = named.name.rpartition("::")[2] if named else ""
         result = self.external(node, name, receiver, arguments)

@@ -28,6 +28,7 @@ from nfc_tools.lint.analysis.terms import (
     Term,
     add,
     atoms_of,
+    remembered,
 )
 
 # The threads that touch each address, on each trip of the loops that the two accesses share.
@@ -99,7 +100,7 @@ class Collisions:
         if first.is_collective or second.is_collective:
             is_reuse = first.mode == "read" and second.mode == "write"
             return Collision(("0", str(WARP_SIZE)), False) if is_reuse else None
-        if _is_own_data(first, one, second, other) or _is_unsure(one) or _is_unsure(other):
+        if _is_own_data(first, one, second, other) or _is_unsure(one, other):
             return None
         return self._in_every_scenario(one, other, shared, since.is_warp_ordered)
 
@@ -207,21 +208,37 @@ def _is_own_data(first: Access, one: _Side, second: Access, other: _Side) -> boo
     return is_picked_by_data or (first.mode == "write" and second.mode != "atomic")
 
 
-def _is_unsure(side: _Side) -> bool:
-    unsure = (guard for guard in side.guards if guard.flags & UNSURE and not guard.flags & DATA)
-    return bool(side.offset.flags & UNSURE) or any(unsure)
+def _is_unsure(one: _Side, other: _Side) -> bool:
+    """Whether something that was lost track of may keep the two apart, or to one thread."""
+    offsets = one.offset.flags | other.offset.flags
+    unsure = [
+        {guard for guard in side.guards if guard.flags & (UNSURE | DATA) == UNSURE}
+        for side in (one, other)
+    ]
+    # Code for one thread does not index by thread.
+    deciding = unsure[0] ^ unsure[1] if offsets & THREAD else unsure[0] | unsure[1]
+    return bool(offsets & UNSURE or deciding)
 
 
 def _decidable(guards: tuple[Term, ...]) -> tuple[Term, ...]:
     """The guards that pick threads and trips. Any other may hold, whatever the stand-ins are."""
-    return tuple(
-        guard
-        for guard in guards
-        if not guard.flags & DATA or (guard.flags & THREAD and not _reads_per_thread(guard))
-        if guard.flags & (THREAD | TRIP) or (not guard.flags & RUNTIME and guard.op in ORDERINGS)
+    return tuple(filter(_is_decidable, guards))
+
+
+@remembered
+def _is_decidable(guard: Term) -> bool:
+    if guard.flags & UNSURE:
+        return False
+    if guard.flags & DATA:
+        # A count that was loaded is a size like any other.
+        loaded = (side for test in comparisons([guard]) for side in test.args if side.flags & DATA)
+        return all(
+            len(side.parts) == 1 and not side.flags & (THREAD | TRIP) for side in loaded
+        ) and bool(guard.flags & THREAD)
+    if guard.flags & (THREAD | TRIP):
+        return True
+    # Such as `if (BLOCK_SIZE > 32)`.
+    is_size_test = guard.op in ORDERINGS and any(
+        (side.value or 0) >= WARP_SIZE for side in guard.args
     )
-
-
-def _reads_per_thread(guard: Term) -> bool:
-    sides = (side for comparison in comparisons([guard]) for side in comparison.args)
-    return any(side.flags & DATA and side.flags & (THREAD | UNSURE) for side in sides)
+    return is_size_test and not guard.flags & RUNTIME

@@ -1,7 +1,6 @@
 """Which branches, loops and early exits keep some threads from reaching each barrier or shuffle."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 from msgspec import Struct
 
@@ -16,7 +15,7 @@ from nfc_tools.lint.analysis.events import (
     Trace,
     nested,
 )
-from nfc_tools.lint.analysis.terms import THREAD, UNSURE, Term
+from nfc_tools.lint.analysis.terms import THREAD, UNSURE, Term, remembered
 
 
 class Fork(Struct, frozen=True):
@@ -28,7 +27,7 @@ class Fork(Struct, frozen=True):
     exit: Exit | None = None
 
 
-@lru_cache(maxsize=1)
+@remembered
 def forks_before(trace: Trace) -> list[tuple[Barrier, list[Fork]]]:
     found: list[tuple[Barrier, list[Fork]]] = []
     if trace.all(Barrier):

@@ -115,6 +115,8 @@ class Product(Event, eq=False):
     # The memory that the result is an offset into.
     offsets: Term | None = None
     is_divided: bool = False
+    # Whether it is added to a product that has 64 bits.
+    is_beside_wide: bool = False
 
 
 class Narrowing(Event, eq=False):

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from typing import Any, cast
 
-from nfc_tools.lint.analysis.algebra import field
+from nfc_tools.lint.analysis.algebra import apply, field
 from nfc_tools.lint.analysis.events import Declared, Dim3, Exit, KernelLaunch, Scope, Trace, Value
 from nfc_tools.lint.analysis.loops import Loops
 from nfc_tools.lint.analysis.operations import dim3
 from nfc_tools.lint.analysis.state import Departure
-from nfc_tools.lint.analysis.terms import BLOCK, ONE, RUNTIME, THREAD, ZERO, Term, make
+from nfc_tools.lint.analysis.terms import BLOCK, ONE, RUNTIME, THREAD, ZERO, Term, constant, make
 from nfc_tools.source import model
 from nfc_tools.source.model import LONG, Expression, Node, Variable
 
@@ -18,7 +18,7 @@ _SYNCHRONISES = re.compile(r"\bbar\.|barrier")
 
 
 class Interpreter(Loops):
-    def __init__(self, trace: Trace, axes: str) -> None:
+    def __init__(self, trace: Trace, axes: set[str]) -> None:
         """`axes` are those of threadIdx that may be other than 0 when the launch does not say."""
         super().__init__(trace)
         launch = trace.launch
@@ -30,6 +30,7 @@ class Interpreter(Loops):
         sizes = (
             make("grid_size", label=each, flags=RUNTIME) for each in zip("xyz", grid, strict=True)
         )
+        self.axes_used: set[str] = set()
         self._builtins = {
             "threadIdx": self.thread,
             "blockDim": self.block,
@@ -37,7 +38,8 @@ class Interpreter(Loops):
             "gridDim": dim3(*sizes),
         }
 
-    def run(self) -> Trace:
+    def run(self, limits: dict[int, int]) -> Trace:
+        """`limits` holds the most that some arguments can be, by position."""
         trace = self.trace
         definition, launch = trace.function.definition, trace.launch
         if launch:
@@ -50,6 +52,8 @@ class Interpreter(Loops):
                 value = Value(
                     _as_argument(given[index].term), parameter.type, (), given[index].narrowing
                 )
+            if index in limits:
+                self.assume(apply("<=", value.term, constant(limits[index])))
             self.values[parameter] = value
             self.record(Declared(parameter, self.context, parameter, value))
         if definition.body:
@@ -70,6 +74,8 @@ class Interpreter(Loops):
         base = node.base
         is_foreign = isinstance(base, model.Name) and base.variable.storage == "foreign"
         if builtin := is_foreign and self._builtins.get(cast(model.Name, base).variable.name):
+            if builtin is self.thread or builtin is self.block:
+                self.axes_used.add(node.name)
             return Value(field(builtin, node.name), node.type)
         return self.read(node)
 
@@ -119,7 +125,7 @@ class Interpreter(Loops):
             self.barrier(node, "warp")
 
 
-def _block_shape(launch: KernelLaunch | None, axes: str) -> Dim3:
+def _block_shape(launch: KernelLaunch | None, axes: set[str]) -> Dim3:
     x, y, z = (
         (
             launch.block[index]

@@ -8,7 +8,7 @@ from nfc_tools.lint.analysis.events import Barrier, Exit, Value, space_of
 from nfc_tools.lint.analysis.memory import is_pointer
 from nfc_tools.lint.analysis.operations import Operations, common_type
 from nfc_tools.lint.analysis.sampling import WARP_SIZE
-from nfc_tools.lint.analysis.state import Argument, Cell, Place, Slot
+from nfc_tools.lint.analysis.state import Argument, Cell, Place
 from nfc_tools.lint.analysis.terms import (
     DATA,
     ONE,
@@ -22,9 +22,21 @@ from nfc_tools.lint.analysis.terms import (
     fresh,
     make,
     multiply,
+    remembered,
     subtract,
 )
-from nfc_tools.source.model import FLOAT, INT, LONG, UNKNOWN, Node, Type
+from nfc_tools.source.model import (
+    FLOAT,
+    INT,
+    LONG,
+    UNKNOWN,
+    Assembly,
+    Call,
+    Function,
+    FunctionName,
+    Node,
+    Type,
+)
 
 _BARRIERS = {
     **dict.fromkeys(("__syncthreads", "__syncthreads_or", "__syncthreads_and"), "block"),
@@ -50,8 +62,11 @@ _RELATIONS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">
 _ABORT = re.compile(
     r"_?exit|terminate|__trap|__builtin_(?:trap|unreachable)|\w*(?:abort|THROW)|AT_ERROR"
 )
-_MAY_SYNCHRONISE = re.compile(r"sync|barrier|wait|arrive|block_?reduce", re.IGNORECASE)
+_MAY_SYNCHRONISE = re.compile(
+    r"sync(?<!DependencySync)|barrier|wait|arrive|block_?reduce", re.IGNORECASE
+)
 _BLOCK_ALGORITHMS = ("Reduce", "Scan", "Sort", "Exchange", "Histogram", "Discontinuity")
+_BY_VALUE = re.compile(r"__\w+|make_\w+|[a-z]+f")
 _SIZE_METHODS = ("size", "numel", "stride", "nbytes")
 _GROUPS = {"this_thread_block": "block", "this_grid": "grid", "tiled_partition": "warp"}
 _GROUP_TYPES = {"thread_block": "block", "grid_group": "grid", "thread_block_tile": "warp"}
@@ -120,11 +135,6 @@ class Library(Operations):
                 self.assume(ONE if holds is ZERO else holds)
         elif self.trace.on_device and (_MAY_SYNCHRONISE.search(name) or _any_shared(values)):
             self.barrier(node, "unknown")
-        for _, place, value in arguments:
-            if value.term.op in ("reference", "pointer"):
-                self.overwrite(self.pointee(value), make("call", label=name))
-            elif value.term.op == "undefined" and isinstance(place, Slot) and name[:1].isupper():
-                self.overwrite(place)
         if owner:
             terms.insert(0, owner.term)
         elif isinstance(receiver, Cell):
@@ -135,6 +145,12 @@ class Library(Operations):
         if receiver and receiver.type.name == "std::vector":
             name = f"std::vector::{name}"
         term = make("call", *terms, label=name, flags=flags, hides=THREAD * is_collective)
+        for _, place, value in arguments:
+            if value.term.op in ("reference", "pointer"):
+                self.overwrite(self.pointee(value), term)
+            elif value.term.op == "undefined" and (receiver or not _BY_VALUE.fullmatch(name)):
+                # An unknown function may take its outputs by reference.
+                self.overwrite(place)
         return Value(term, LONG if is_size else UNKNOWN)
 
     def barrier(self, node: Node, scope: str, mask: Term | None = None) -> None:
@@ -204,6 +220,22 @@ class Library(Operations):
         }
         term = known.get(scope, {}).get(name)
         return Value(term, INT) if term else None
+
+
+@remembered
+def may_synchronise(function: Function, depth: int = 4) -> bool:
+    """The summary of a helper that is not run: whether it may hold a barrier, at any depth."""
+    for effect in function.definition.effects:
+        if isinstance(effect, Assembly) and "bar" in effect.text:
+            return True
+        if isinstance(effect, Call) and isinstance(callee := effect.callee, FunctionName):
+            is_named_so = _MAY_SYNCHRONISE.search(callee.name) and not _WARP_EXCHANGE.match(
+                callee.name
+            )
+            others = (each for each in callee.candidates if each is not function)
+            if is_named_so or any(not depth or may_synchronise(each, depth - 1) for each in others):
+                return True
+    return False
 
 
 def _any_shared(values: list[Value]) -> bool:

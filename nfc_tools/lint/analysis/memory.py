@@ -191,7 +191,7 @@ class Memory(State):
         if variable.storage != "local" and not kind.is_const:
             value = self.unknown(variable)
         elif initializer:
-            value = self.convert(self.evaluate(initializer), kind, initializer)
+            value = self._initial_value(variable, initializer)
         elif kind.kind in ("int", "float", "bool") or (
             kind.kind == "unknown" and len(kind.name) == 1
         ):
@@ -200,6 +200,15 @@ class Memory(State):
             value = Value(fresh("result", flags=RUNTIME), kind)
         self.values[variable] = value
         self.record(Declared(variable, self.context, variable, value))
+
+    def _initial_value(self, variable: Variable, initializer: Expression) -> Value:
+        was_folding = self.is_folding
+        self.is_folding = was_folding or variable.is_constexpr
+        value = self.convert(self.evaluate(initializer), variable.type, initializer)
+        self.is_folding = was_folding
+        if variable.is_constexpr and value.term.flags:
+            return Value(make("template", label=value.term), value.type)
+        return value
 
     def _declare_outer(self, variable: Variable) -> None:
         """Gives a value to a variable that is declared outside the code that has been run."""
@@ -212,8 +221,7 @@ class Memory(State):
             and variable.is_constant
         ):
             with self.unrecorded():
-                value = self.evaluate(variable.initializer)
-                self.values[variable] = self.convert(value, variable.type, variable)
+                self.values[variable] = self._initial_value(variable, variable.initializer)
         elif variable.storage == "global" and self.trace.on_device and not variable.is_constant:
             self._allocate(variable)
 

@@ -196,6 +196,9 @@ class Operations(Memory):
         if kind.kind != "int":
             return Value(term, kind)
         if kind.size == 8 and not is_shift:
+            for narrow, wide in ((left, right), (right, left)):
+                for product in narrow.products:
+                    product.is_beside_wide |= max(map(len, wide.term.parts), default=0) > 1
             left, right = self.convert(left, kind, node, ""), self.convert(right, kind, node, "")
         products = left.products + right.products if operator in "+-*" else ()
         if operator == "/":

@@ -1,7 +1,6 @@
 """Races on shared memory: accesses with no barrier between them, and two threads that collide."""
 
 from collections import defaultdict
-from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,7 +19,7 @@ from nfc_tools.lint.analysis.events import (
     region_of,
 )
 from nfc_tools.lint.analysis.shapes import name_of
-from nfc_tools.lint.analysis.terms import THREAD
+from nfc_tools.lint.analysis.terms import THREAD, remembered
 from nfc_tools.lint.rule import Fault
 
 # The accesses that no barrier has followed yet. None stands for a point that is never reached.
@@ -59,7 +58,7 @@ class Race(Struct):
         )
 
 
-@lru_cache(maxsize=1)
+@remembered
 def races_in(trace: Trace) -> list[Race]:
     if not any(access.space == "shared" for access in trace.all(Access)):
         return []

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import INTEGER_OPS
-from nfc_tools.lint.analysis.events import Subscript, Trace
+from nfc_tools.lint.analysis.events import Access, Subscript, Trace
 from nfc_tools.lint.analysis.terms import (
     DATA,
     ONE,
@@ -60,11 +60,12 @@ class Block:
             scenario = replace(scenario, block_size=size, template=max(size, scenario.template))
             scenario = replace(scenario, runtime=max(size, scenario.runtime))
         self.scenario = scenario
-        stand_ins = (scenario.block_size if is_flat else WARP_SIZE, 2, 2)
+        row = 0 if is_flat or shape[0].value else _width_by_indices(trace)
+        stand_ins = (scenario.block_size if is_flat else row or WARP_SIZE, 2, 2)
         x, y, z = (max(each.value or size, 1) for each, size in zip(shape, stand_ins, strict=True))
         self.extents = {"x": x, "y": y, "z": z}
         # Rows of unknown width may be indexed as if narrower than a warp.
-        width = x if is_flat or shape[0].value else 4
+        width = x if is_flat or shape[0].value or row else 4
         count = min(x * y * z, 1024)
         self.threads: list[Thread] = [
             (rank % x, rank // x % y, rank // (x * y))
@@ -120,7 +121,9 @@ class Sample:
                         part = map(operator.mul, part, self.column(atom))
                     total = list(map(operator.add, total, part))
             return total
-        if op in INTEGER_OPS:
+        # One size over another is a size too, and not the 0 or 1 that stand-ins would give.
+        is_ratio = op == "/" and term.args[1].flags & RUNTIME and not term.flags & (THREAD | TRIP)
+        if op in INTEGER_OPS and not is_ratio:
             left, right = map(self.column, term.args)
             is_plain = op in "/%" and min(left, default=0) >= 0 < min(right, default=0)
             plain = operator.floordiv if op == "/" else operator.mod
@@ -177,6 +180,18 @@ def _size_by_arrays(trace: Trace) -> int:
             # The other parts of the index step from one block's worth of elements to the next.
             sizes += [subscript.length.value or 0, *parts.values()]
     return min((size for size in sizes if size > 0 and size % WARP_SIZE == 0), default=0)
+
+
+def _width_by_indices(trace: Trace) -> int:
+    """The width of the block that an index such as `threadIdx.y * 16 + threadIdx.x` suggests."""
+    widths = set()
+    for offset in {access.offset for access in trace.all(Access) if access.space == "shared"}:
+        alone = ((atoms[0], k) for atoms, k in offset.parts.items() if len(atoms) == 1)
+        steps = {axis_of(atom)[0]: k for atom, k in alone if atom.op == "thread"}
+        if 0 < steps.get("x", 0) < steps.get("y", 0):
+            widths.add(steps["y"] // steps["x"])
+    # A padded row is a little wider than the block.
+    return min(1 << min(widths).bit_length() - 1, WARP_SIZE) if widths else 0
 
 
 def _is_sampled(rank: int, count: int) -> bool:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from math import inf, prod
 
-from nfc_tools.lint.analysis.algebra import comparisons
-from nfc_tools.lint.analysis.events import Trace
+from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
+from nfc_tools.lint.analysis.events import Declared, Event, Trace, Value
 from nfc_tools.lint.analysis.terms import (
     DATA,
     RUNTIME,
@@ -17,6 +18,9 @@ from nfc_tools.lint.analysis.terms import (
     walk,
     without,
 )
+from nfc_tools.source.model import Node
+
+DEVICE_ALLOCATORS = ("cudaMalloc", "cudaMallocAsync", "cudaMallocPitch")
 
 _FEW = re.compile(
     r"(?!.*(?:dim|stride|len|head_?size))"
@@ -44,6 +48,38 @@ def is_divisibility_known(guards: Iterable[Term], *terms: Term) -> bool:
     tested = (test for test in comparisons(guards) if test.op == "==")
     remainders = (term for term in walk(*tested) if term.op in ("%", "&", "/"))
     return any(sizes & sizes_in(remainder) for remainder in remainders)
+
+
+def is_validated(event: Event, *terms: Term) -> bool:
+    """Whether the code has checked that a size in the terms is positive.
+
+    Code that checks its sizes promises to work for every size that passes.
+    """
+    tests = (guard for guard in event.context.guards if guard.op in ORDERINGS)
+    checked = {test.args[1] for test in tests if test.args[0].value in (0, 1)}
+    return not checked.isdisjoint(sizes_in(*terms))
+
+
+def is_capped_at_run_time(event: Event, *terms: Term) -> bool:
+    """Whether a size in the terms is compared with a limit such as the device's own."""
+    tests = (test for test in comparisons(event.context.guards) if test.op in ORDERINGS)
+    capped = (test.args[0] for test in tests if test.args[1].flags)
+    return bool(sizes_in(*terms) & sizes_in(*capped))
+
+
+def names_of(trace: Trace, sizes: Iterable[Term]) -> list[str]:
+    """What the code calls each size: the first variable that holds it, or else its own name."""
+    held = {each.value.term: each.variable.name for each in reversed(trace.all(Declared))}
+    return [held.get(size) or name_of(size) for size in sizes]
+
+
+def is_multiple(guards: Iterable[Term], count: Term, divisor: Term) -> bool:
+    """Whether the remainders that the guards test may add up to `count % divisor == 0`."""
+    sizes = sizes_in(count)
+    tested = walk(*(test for test in comparisons(guards) if test.op == "=="))
+    related = [term for term in tested if term.op in ("%", "&", "/") and sizes & sizes_in(term)]
+    factors = [term.args[1].value or inf for term in related]
+    return bool(factors) and prod(factors) >= (divisor.value or 0)
 
 
 def rounded_up(term: Term) -> tuple[Term, Term] | None:
@@ -99,15 +135,29 @@ def sources_of(trace: Trace, term: Term, through: Iterable[str]) -> Iterator[Ter
         elif term.op not in through:
             continue
         else:
-            inputs = term.args[1:] if term.op == "select" else term.args
+            # Neither a condition nor a divisor passes its own value on.
+            inputs = {"select": term.args[1:], "real/": term.args[:1]}.get(term.op, term.args)
         pending += [each for each in inputs if each not in seen]
         seen.update(inputs)
+
+
+def is_allocated(term: Term) -> bool:
+    """Whether a pointer was set by `cudaMalloc` or the like, whose call is then its argument."""
+    return term.op == "result" and any(name_of(call) in DEVICE_ALLOCATORS for call in term.args[:1])
+
+
+def where_set(trace: Trace, value: Value, message: str) -> tuple[tuple[Node, str], ...]:
+    """A note on the variable that holds a value, if one does."""
+    holders = (each.variable for each in trace.all(Declared) if each.value is value)
+    return tuple((variable, message) for variable in holders)[:1]
 
 
 def name_of(term: Term) -> str:
     """The name of the variable or member that a term stands for, if it is one."""
     label = term.label[0] if isinstance(term.label, tuple) and term.op != "load" else term.label
-    if term.op in ("same", "member"):
+    if term.op == "member":
+        return str(label).rpartition(".")[2]
+    if term.op == "same":
         return name_of(term.args[0])
     if term.op == "load":
         assert isinstance(label, tuple)

@@ -68,6 +68,8 @@ class State(ABC):
         # Tells apart the static variables of two instances of a template.
         self.instance: tuple[object, ...] = ()
         self.receiver: Place | None = None
+        # Whether the initialiser of a `constexpr` variable is being run.
+        self.is_folding = False
         self.discarded: Node | None = None
 
     @abstractmethod

@@ -6,7 +6,7 @@ Integers are taken not to wrap: whether they do is a question for the rules.
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 from itertools import count
-from typing import TypeVar
+from typing import ParamSpec, TypeVar, cast
 
 # What a term depends on.
 THREAD = 1  # threadIdx
@@ -16,6 +16,7 @@ RUNTIME = 8  # anything that is not fixed at compile time
 TRIP = 16  # how often a loop has run
 UNSURE = 32  # something that the analysis lost track of, which may differ between threads
 
+P = ParamSpec("P")
 T = TypeVar("T")
 Monomial = tuple["Term", ...]
 
@@ -79,11 +80,11 @@ def constant(value: int) -> Term:
 ZERO, ONE = constant(0), constant(1)
 
 
-def remembered(function: Callable[[Term], T]) -> Callable[[Term], T]:
-    """Caches a function of a term for as long as terms live."""
+def remembered(function: Callable[P, T]) -> Callable[P, T]:
+    """Caches a function's results until the next file."""
     cached = cache(function)
     _forgetters.append(cached.cache_clear)
-    return cached
+    return cast(Callable[P, T], cached)
 
 
 def forget_terms() -> None:

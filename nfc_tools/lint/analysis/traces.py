@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from math import inf
 
-from nfc_tools.lint.analysis.events import KernelLaunch, Trace
+from nfc_tools.lint.analysis.events import Invocation, KernelLaunch, Trace
 from nfc_tools.lint.analysis.interpreter import Interpreter
+from nfc_tools.lint.analysis.terms import flags_of
 from nfc_tools.lint.rule import File
 from nfc_tools.source.model import Function
 
@@ -24,13 +26,17 @@ def _runs(file: File) -> Iterator[Trace]:
     """Host code first, since it supplies the launches; then helpers that no kernel has run."""
     functions = file.functions
     launches: dict[Function, dict[object, KernelLaunch]] = defaultdict(dict)
-    for function in functions:
-        if function.side == "host":
-            trace = Interpreter(Trace(file, function, None), "xyz").run()
-            for launch in trace.all(KernelLaunch):
-                if launch.kernel:
-                    launches[launch.kernel].setdefault(_shape(launch), launch)
-            yield trace
+    calls: dict[str, list[tuple[Trace, Invocation]]] = defaultdict(list)
+    # Callers mostly stand after what they call.
+    for function in (each for each in reversed(functions) if each.side == "host"):
+        interpreter = Interpreter(Trace(file, function, None), set("xyz"))
+        trace = interpreter.run(_checked_limits(function, calls[function.name]))
+        for launch in trace.all(KernelLaunch):
+            if launch.kernel:
+                launches[launch.kernel].setdefault(_shape(launch), launch)
+        for call in trace.all(Invocation):
+            calls[call.name].append((trace, call))
+        yield trace
     inlined: set[Function] = set()
     kernels = [function for function in functions if function.side == "kernel"]
     helpers = [function for function in reversed(functions) if function.side == "device"]
@@ -40,17 +46,37 @@ def _runs(file: File) -> Iterator[Trace]:
         known: list[KernelLaunch | None] = list(launches[function].values())
         chosen = known if len(known) <= _MAX_LAUNCHES else [known[0], known[-1]]
         for each in chosen or [None]:
-            interpreter = Interpreter(Trace(file, function, each), _axes(function, file.code))
-            yield interpreter.run()
+            interpreter = _run_on_device(file, function, each)
+            yield interpreter.trace
             inlined |= interpreter.inlined
+
+
+def _checked_limits(function: Function, calls: list[tuple[Trace, Invocation]]) -> dict[int, int]:
+    """By position, the most that every caller in the file lets an integer argument be.
+
+    A constant is no check: it is what one caller, such as a test, happens to pass.
+    """
+    limits = {}
+    for position, parameter in enumerate(function.definition.parameters if calls else ()):
+        if parameter.type.kind == "int" and all(position < len(c.arguments) for _, c in calls):
+            given = [(trace, call, call.arguments[position].term) for trace, call in calls]
+            checked = [trace.ranges(call).most(term) for trace, call, term in given if term.flags]
+            if checked and max(checked) < inf:
+                limits[position] = int(max(*checked, *(term.value or 0 for *_, term in given)))
+    return limits
 
 
 def _shape(launch: KernelLaunch) -> object:
     return launch.block, launch.grid, tuple(value.term for value in launch.template_values)
 
 
-def _axes(function: Function, code: bytes) -> str:
+def _run_on_device(file: File, function: Function, launch: KernelLaunch | None) -> Interpreter:
     """Code that never mentions an axis of the block is not launched along it."""
-    span = function.origin.span()
-    mentioned = re.findall(rb"(?:threadIdx|blockDim)\.([yz])", code[span.start : span.end])
-    return "x" + b"".join(mentioned).decode()
+    axes = {"x", *re.findall(r"(?:threadIdx|blockDim)\.([yz])", file.text(function))}
+    while True:
+        interpreter = Interpreter(Trace(file, function, launch), axes)
+        interpreter.run({})
+        is_shape_known = launch is not None and not flags_of(launch.block)
+        if is_shape_known or interpreter.axes_used <= axes:
+            return interpreter
+        axes = axes | interpreter.axes_used

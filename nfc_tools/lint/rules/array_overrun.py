@@ -30,6 +30,7 @@ void launch(const float* in, float* out) { stage<<<1, 256>>>(in, out); }
 """
 
 from collections.abc import Iterator
+from math import inf
 
 from nfc_tools.lint.analysis.algebra import comparisons
 from nfc_tools.lint.analysis.events import Access, KernelLaunch, Subscript, Trace, space_of
@@ -76,6 +77,12 @@ def check(trace: Trace) -> Iterator[Fault]:
             message = f"thread {thread} takes index {index} of {length} in {text}"
             advice = "test the index, or make the array larger"
             yield Fault(subscript.node, message, advice, called_from(subscript))
+        elif not thread and (most := _allowed_by_launch(trace, subscript)) >= length:
+            message = (
+                f"the launcher lets the index in {trace.file.quote(subscript.node)} reach {most}"
+            )
+            advice = f"keep it below the length of {length}, or make the array larger"
+            yield Fault(subscript.node, message, advice, called_from(subscript))
     if trace.launch:
         yield from _past_dynamic_size(trace, trace.launch)
 
@@ -101,9 +108,30 @@ def _outside(trace: Trace, subscript: Subscript, length: int) -> tuple[str, int]
     sample = Sample(block, trips)
     indices = sample.column(index)
     for point in sample.where(guards):
-        if indices[point] < 0 or (indices[point] >= length and (is_block_known or is_limit_tested)):
-            return block.describe(sample.threads[point]), indices[point]
+        thread, taken = sample.threads[point], indices[point]
+        exists = is_block_known or not any(thread) or (is_limit_tested and taken == length)
+        if exists and not 0 <= taken < length:
+            return block.describe(thread), taken
     return None
+
+
+def _allowed_by_launch(trace: Trace, subscript: Subscript) -> int:
+    """The most that the index can be, where that is set by a limit in the launcher. Else 0."""
+    launch, index = trace.launch, subscript.index
+    if launch is None or index.flags & (DATA | UNSURE | BLOCK):
+        return 0
+    own = subscript.context.guards[len(launch.context.guards) :]
+    related = [guard for guard in own if not guard.flags & BLOCK]
+    if index.op == "thread" and not related:
+        limit = launch.block["xyz".index(axis_of(index)[0])]
+    elif len(related) == 1 and related[0].op == "<" and related[0].args[0] is index:
+        limit = related[0].args[1]
+    else:
+        return 0
+    most = trace.ranges(launch).most(limit)
+    is_known = limit.flags & RUNTIME and most < inf and not has_unknown_constant(limit)
+    # With one element a thread, the block may be what keeps the index small.
+    return int(most) - 1 if is_known and (not related or index.flags & TRIP) else 0
 
 
 def _deciding_guards(subscript: Subscript) -> list[Term] | None:
@@ -144,7 +172,9 @@ def _beyond(trace: Trace, launch: KernelLaunch, access: Access, provided: Term) 
     guards = [guard for guard in own if not guard.flags & BLOCK and used & set(walk(guard))]
     terms = (end, provided, *guards)
     counters = counters_in(*terms)
-    is_open = has_unknown_constant(*terms, *own) or not all(each.value for each in launch.block)
+    is_limit_tested = trace.ranges(access).most(access.offset) == provided.value
+    is_block_known = is_limit_tested or all(each.value for each in launch.block)
+    is_open = has_unknown_constant(*terms, *own) or not is_block_known
     if is_open or any(term.flags & (DATA | UNSURE | BLOCK) for term in terms):
         return None
     if len(counters) > 1 or not sizes_in(*terms) <= sizes_in(provided):

@@ -29,15 +29,22 @@ import re
 from collections.abc import Iterator
 from functools import reduce
 
-from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
 from nfc_tools.lint.analysis.events import KernelLaunch, Trace
 from nfc_tools.lint.analysis.ranges import MAX_BLOCK_SIZE
-from nfc_tools.lint.analysis.shapes import name_of, rounded_up, sizes_in
+from nfc_tools.lint.analysis.shapes import (
+    is_capped_at_run_time,
+    is_validated,
+    name_of,
+    names_of,
+    rounded_up,
+    sizes_in,
+    where_set,
+)
 from nfc_tools.lint.analysis.terms import RUNTIME, multiply, walk
 from nfc_tools.lint.rule import Fault
 
 _MAX_DEPTH = 64
-_CHOSEN = re.compile(r"block|thread|warp|head|tile|^[xyz]$", re.IGNORECASE)
+_CHOSEN = re.compile(r"block|thread|warp|tile|^[xyz]$", re.IGNORECASE)
 _HELP = f"use at most {MAX_BLOCK_SIZE:,} threads, and loop over the rest in the kernel"
 
 
@@ -53,24 +60,34 @@ def check(trace: Trace) -> Iterator[Fault]:
             message = f"a block's z extent is at most {_MAX_DEPTH}"
             yield Fault(launch.node, message, "put the large extent in x", severity="error")
         elif threads.flags & RUNTIME and trace.ranges(launch).most(threads) > MAX_BLOCK_SIZE:
-            yield from _unbounded(launch)
+            yield from _unbounded(trace, launch)
 
 
-def _unbounded(launch: KernelLaunch) -> Iterator[Fault]:
+def _unbounded(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
     rounding = rounded_up(launch.block[0])
     if rounding and rounding[1] is launch.grid[0]:
         message = "the number of blocks stands where the block size belongs"
         yield Fault(launch.node, message, "the order is `<<<blocks, threads>>>`")
-        return
-    sizes = sizes_in(*launch.block)
-    tests = (test for test in comparisons(launch.context.guards) if test.op in (*ORDERINGS, "=="))
-    bounded = sizes_in(*(test.args[0] for test in tests if test.args[1].value != 0))
-    is_clamped = any(term.op in ("min", "select", "after", "%") for term in walk(*launch.block))
-    if is_clamped or sizes & bounded or any(_CHOSEN.search(name_of(size)) for size in sizes):
-        return
-    # A size that the kernel is told about is an extent of the data.
-    if sizes and sizes <= sizes_in(*(value.term for value in launch.arguments)):
-        message = (
-            f"the block is sized by the data, and nothing keeps it to {MAX_BLOCK_SIZE:,} threads"
+    elif _is_sized_by_data(trace, launch) and not _is_clamped(launch):
+        message = f"the block is sized by the data, and can pass {MAX_BLOCK_SIZE:,} threads"
+        yield Fault(
+            launch.node, message, _HELP, where_set(trace, launch.configuration[1], "the block")
         )
-        yield Fault(launch.node, message, _HELP)
+
+
+def _is_sized_by_data(trace: Trace, launch: KernelLaunch) -> bool:
+    sizes = sizes_in(*launch.block)
+    names = names_of(trace, sizes)
+    if not sizes or any(_CHOSEN.search(name_of(size)) for size in sizes):
+        return False
+    # A size that the kernel is told about is an extent of the data.
+    is_passed = sizes <= sizes_in(*(value.term for value in launch.arguments))
+    return is_validated(launch, *sizes) or (is_passed and not any("head" in name for name in names))
+
+
+def _is_clamped(launch: KernelLaunch) -> bool:
+    return is_capped_at_run_time(launch, *launch.block) or any(
+        term.op in ("min", "after", "%")
+        or (term.op == "select" and sizes_in(term.args[0]) & sizes_in(*term.args[1:]))
+        for term in walk(*launch.block)
+    )

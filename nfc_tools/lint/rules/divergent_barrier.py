@@ -34,11 +34,12 @@ __global__ void reverse(float* data, int n) {
 from collections import Counter
 from collections.abc import Iterator
 
+from nfc_tools.lint.analysis.algebra import conjuncts
 from nfc_tools.lint.analysis.divergence import Fork, forks_before
 from nfc_tools.lint.analysis.events import Access, Barrier, Repeat, Trace
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample
 from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_divisibility_known, sizes_in
-from nfc_tools.lint.analysis.terms import THREAD, Term, walk
+from nfc_tools.lint.analysis.terms import THREAD, Term, axis_of, walk
 from nfc_tools.lint.rule import Fault, called_from
 
 _TRIPS = range(40)
@@ -79,13 +80,18 @@ def _splits_block(trace: Trace, fork: Fork) -> bool:
     condition = fork.condition
     if not trace.ranges(fork.event).varies(condition):
         return False
+    launched = dict(zip("xyz", trace.launch.block, strict=True)) if trace.launch else {}
+    sides = condition.args
+    if any(side.op == "thread" and launched.get(axis_of(side)[0]) in sides for side in sides):
+        return False
+    # A template argument may well make all threads of a block share one row.
+    divisors = (term.args[1] for term in walk(condition) if term.op == "/" and term.flags & THREAD)
+    if any(term.op == "template" for term in walk(*divisors)):
+        return False
+    if any(test.op == "==" and test.flags & THREAD for test in conjuncts(condition)):
+        return True
     if sizes_in(condition):
-        # A template argument may well make all threads of a block share one row.
-        divisors = (
-            term.args[1] for term in walk(condition) if term.op == "/" and term.flags & THREAD
-        )
-        is_open = any(term.op == "template" for term in walk(*divisors))
-        return not is_open and not is_divisibility_known(fork.event.context.guards, condition)
+        return not is_divisibility_known(fork.event.context.guards, condition)
     # A template argument may well be the block size, or a multiple of it.
     if has_unknown_constant(condition):
         return False

@@ -35,9 +35,12 @@ from nfc_tools.lint.analysis.sampling import WARP_SIZE
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
+    ONE,
     THREAD,
     UNSURE,
     Term,
+    atoms_of,
+    axis_of,
     flags_of,
     polynomial,
     subtract,
@@ -85,7 +88,8 @@ def _initialised_in_launch(trace: Trace, write: Access, others: list[Access]) ->
         if not (other.mode == "atomic" or is_same_word) or _is_first_block_only(trace, other):
             continue
         between = _between(trace, write, other)
-        if between and not _has_barrier(between, _ORDERS_GRID) and not other.type.is_volatile:
+        is_spin = other.type.is_volatile and other.mode == "read"
+        if between and not _has_barrier(between, _ORDERS_GRID) and not is_spin:
             yield Fault(
                 write.node,
                 "this is initialised in the launch in which other blocks already use it",
@@ -96,12 +100,12 @@ def _initialised_in_launch(trace: Trace, write: Access, others: list[Access]) ->
 
 
 def _overwritten_early(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:
-    if write.offset.flags & (THREAD | UNSURE) or not _is_one_thread(write):
+    if write.offset.flags & (THREAD | UNSURE) or not _is_one_thread(trace, write):
         return
     may_be_one_warp = (trace.block[0].value or WARP_SIZE) <= WARP_SIZE
     orders = (*_ORDERS_BLOCK, "warp", "shuffle") if may_be_one_warp else _ORDERS_BLOCK
     for read in others:
-        if read.mode != "read" or read.offset is not write.offset or _is_one_thread(read):
+        if read.mode != "read" or read.offset is not write.offset or _is_one_thread(trace, read):
             continue
         between = _between(trace, read, write)
         is_sure = not flags_of(read.context.guards) & UNSURE
@@ -139,7 +143,7 @@ def _updated_in_place(trace: Trace, write: Access, others: list[Access]) -> Iter
 
 
 def _early_ticket(trace: Trace, ticket: Access, accesses: list[Access]) -> Iterator[Fault]:
-    if not _is_one_thread(ticket) or not _decides_a_branch(trace, ticket):
+    if not _is_one_thread(trace, ticket) or not _decides_a_branch(trace, ticket):
         return
     position = accesses.index(ticket)
     read_later = {access.base for access in accesses[position:] if access.mode == "read"}
@@ -149,7 +153,7 @@ def _early_ticket(trace: Trace, ticket: Access, accesses: list[Access]) -> Itera
         between = _between(trace, store, ticket)
         if not _has_barrier(between, _ORDERS_GRID):
             missing = "`__threadfence()`"
-        elif not _is_one_thread(store) and not _has_barrier(between, _ORDERS_BLOCK):
+        elif not _is_one_thread(trace, store) and not _has_barrier(between, _ORDERS_BLOCK):
             missing = "`__syncthreads()`"
         else:
             continue
@@ -169,9 +173,11 @@ def _decides_a_branch(trace: Trace, ticket: Access) -> bool:
     return any(ticket.base in walk(term.args[0]) for term in tickets)
 
 
-def _is_one_thread(access: Access) -> bool:
-    tests = (guard for guard in access.context.guards if guard.op == "==")
-    return any(test.flags & THREAD and not test.flags & DATA for test in tests)
+def _is_one_thread(trace: Trace, access: Access) -> bool:
+    guards = (guard for guard in access.context.guards if not guard.flags & DATA)
+    sides = (side for guard in guards if guard.op == "==" for side in guard.args)
+    fixed = {axis_of(atom)[0] for side in sides for atom in atoms_of(side) if atom.op == "thread"}
+    return fixed >= {axis for axis, size in zip("xyz", trace.block, strict=True) if size is not ONE}
 
 
 def _is_first_block_only(trace: Trace, access: Access) -> bool:

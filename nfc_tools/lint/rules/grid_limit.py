@@ -1,8 +1,8 @@
 """The grid's y or z extent can pass 65,535, at which the launch fails.
 
 The rule warns where the extent is likely to be large: the x extent is 1, the other axis is clamped
-or checked, the kernel strides along this axis, or it is a 64-bit count of rows or tokens. Any other
-unchecked runtime extent is advice.
+or checked, the kernel strides along this axis, or it is a 64-bit count or a product. Tiles, counts
+of heads or experts, and other unchecked runtime extents are advice.
 
 Wrong:
 
@@ -25,17 +25,19 @@ void launch(float* rows, int count) {
 
 import re
 from collections.abc import Iterator
+from math import inf
 
 from nfc_tools.lint.analysis.events import KernelLaunch, Narrowing, Trace
 from nfc_tools.lint.analysis.ranges import MAX_GRID_YZ
-from nfc_tools.lint.analysis.shapes import name_of, sizes_in
+from nfc_tools.lint.analysis.shapes import is_validated, name_of, names_of, sizes_in, where_set
 from nfc_tools.lint.analysis.terms import ONE, RUNTIME, Term, walk
 from nfc_tools.lint.rule import Fault
 
+# Names of counts that stay small, and names that say nothing.
 _FEW = re.compile(
-    r"head|expert|batch|sample|group|split|chan|layer|^(?:b|bs|bsz|nh|h)$", re.IGNORECASE
+    r"head|expert|batch|sample|group|split|chan|layer|^n(?:um)?_?seq|^(?:bsz|size|.{0,2})$|\d",
+    re.IGNORECASE,
 )
-_MANY = re.compile(r"tok|row|seq|numel|elem|count|len|point|edge|node", re.IGNORECASE)
 _TILE = 16
 
 
@@ -53,6 +55,7 @@ def check(trace: Trace) -> Iterator[Fault]:
                     launch.node,
                     f"the grid's {axis} extent can pass the limit of {MAX_GRID_YZ:,}",
                     "put the large extent in x, or clamp it and stride in the kernel",
+                    where_set(trace, launch.configuration[0], "the grid"),
                     severity="warning" if is_likely else "advice",
                 )
 
@@ -72,12 +75,13 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
     runs = trace.kernel_traces(launch)
     if any(axis in loop.grid_axes for run in runs for loop in run.strided_loops):
         return True
-    names = [name_of(size) for size in sizes_in(extent)]
-    is_tiled = any(
-        term.op == "/" and (term.args[1].value or _TILE) >= _TILE for term in walk(extent)
-    )
-    if is_tiled or all(map(_FEW.search, names)):
+    divisors = (term.args[1].value or _TILE for term in walk(extent) if term.op == "/")
+    if any(divisor >= _TILE for divisor in divisors):
         return False
+    sizes = sizes_in(extent)
+    is_product = any(len(atoms) > 1 for atoms in extent.parts)
+    if is_validated(launch, extent) and (is_product or trace.ranges(launch).most(extent) < inf):
+        return True
     is_wide = any(cut.value.term is extent for cut in trace.all(Narrowing))
-    is_many = any(map(_MANY.search, names))
-    return is_many and (is_wide or len(names) > 1)
+    names = names_of(trace, sizes)
+    return (is_wide or is_product) and not all(map(_FEW.search, names))

@@ -26,52 +26,56 @@ void launch() {
 ```
 """
 
+import re
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import pointer
 from nfc_tools.lint.analysis.events import Invocation, KernelLaunch, Trace, Value
-from nfc_tools.lint.analysis.shapes import name_of
+from nfc_tools.lint.analysis.shapes import is_allocated
 from nfc_tools.lint.analysis.terms import ZERO
 from nfc_tools.lint.rule import Fault
 
 _HOST_ALLOCATORS = ("malloc", "calloc", "std::vector::data")
-_DEVICE_ALLOCATORS = ("cudaMalloc", "cudaMallocAsync", "cudaMallocPitch")
+_ROLES = ("destination", "source")
 # The sides of the destination and of the source, by the value of cudaMemcpyKind.
 _SIDES = {1: ("device", "host"), 2: ("host", "device"), 3: ("device", "device")}
 
 
 def check(trace: Trace) -> Iterator[Fault]:
     if trace.function.side == "kernel":
-        for parameter in trace.function.definition.parameters:
-            # A reference to an object in device memory is passed as `*pointer`.
-            is_bound_to_device = (
-                trace.launch and "*" in trace.file.text(trace.launch.node).rpartition(">>>")[2]
-            )
-            if parameter.type.is_reference and not is_bound_to_device:
-                message = f"`{parameter.name}` is a reference, so the kernel gets a host address"
-                yield Fault(parameter, message, "take it by value, or as a device pointer")
-    calls = trace.all(Invocation)
-    if trace.on_device or any(call.name == "cudaHostRegister" for call in calls):
-        return
-    for launch in trace.all(KernelLaunch):
-        for position, argument in enumerate(launch.arguments, start=1):
-            if _side(argument) == "host":
-                message = f"argument {position} of this launch points to host memory"
-                yield Fault(launch.node, message, "copy it to memory from `cudaMalloc`")
-    for call in calls:
-        if call.name in ("cudaMemset", "cudaMemsetAsync") and call.arguments:
+        yield from _references(trace)
+    elif not trace.on_device and all(c.name != "cudaHostRegister" for c in trace.all(Invocation)):
+        for launch in trace.all(KernelLaunch):
+            for position, argument in enumerate(launch.arguments, start=1):
+                if _side(argument) == "host":
+                    message = f"argument {position} of this launch points to host memory"
+                    yield Fault(launch.node, message, "copy it to memory from `cudaMalloc`")
+        yield from _copies(trace)
+
+
+def _references(trace: Trace) -> Iterator[Fault]:
+    # A reference to an object in device memory is passed as `*pointer`.
+    arguments = trace.file.text(trace.launch.node).rpartition(">>>")[2] if trace.launch else ""
+    for parameter in trace.function.definition.parameters:
+        if parameter.type.is_reference and not re.search(r"[(,]\s*\*", arguments):
+            message = f"`{parameter.name}` is a reference, so the kernel gets a host address"
+            yield Fault(parameter, message, "take it by value, or as a device pointer")
+
+
+def _copies(trace: Trace) -> Iterator[Fault]:
+    launched = {value.term for launch in trace.all(KernelLaunch) for value in launch.arguments}
+    for call in trace.all(Invocation):
+        if call.name in ("cudaMemset", "cudaMemsetAsync"):
             sides: tuple[str, ...] = ("device",)
         elif call.name in ("cudaMemcpy", "cudaMemcpyAsync") and len(call.arguments) > 3:
             sides = _SIDES.get(call.arguments[3].term.value or 0, ())
         else:
             continue
-        for role, wanted, argument in zip(
-            ("destination", "source"), sides, call.arguments, strict=False
-        ):
-            if (side := _side(argument)) and side != wanted:
-                message = (
-                    f"the {role} is {side} memory, but this `{call.name}` needs {wanted} memory"
-                )
+        for role, wanted, value in zip(_ROLES, sides, call.arguments, strict=False):
+            is_given_to_kernel = value.term.op == "symbol" and value.term in launched
+            side = _side(value) or ("device" if is_given_to_kernel else wanted)
+            if side != wanted:
+                message = f"the {role} is {side} memory, but `{call.name}` needs {wanted} memory"
                 yield Fault(call.node, message, "check the direction, and any `&` on a pointer")
 
 
@@ -85,7 +89,4 @@ def _side(value: Value) -> str:
         variable, path = base.label
         is_own = variable.storage != "global" and not variable.type.is_reference
         return "host" if is_own and not path and variable.type.kind != "unknown" else ""
-    is_allocated = base.op == "result" and any(
-        name_of(each) in _DEVICE_ALLOCATORS for each in base.args
-    )
-    return "device" if is_allocated else ""
+    return "device" if is_allocated(base) else ""

@@ -1,8 +1,9 @@
 """An index or a size is computed in 32 bits, and wraps on large tensors.
 
 The rule warns where the code shows that 64 bits were meant: the product is widened only after it
-has been computed, the same factor is widened elsewhere in the function, or a factor was cut down
-from 64 bits. Any other product of runtime sizes that offsets global memory is advice.
+has been computed, the same factor is widened elsewhere, or a factor was cut down from 64 bits. It
+also warns where the launcher's own range checks let the product wrap. Any other product of runtime
+sizes that offsets global memory is advice.
 
 Products that checks in the function or its launcher keep below 2^31 are not reported. `--fix`
 widens a product that is assigned straight to a 64-bit variable.
@@ -36,6 +37,7 @@ from nfc_tools.lint.analysis.algebra import comparisons
 from nfc_tools.lint.analysis.events import (
     Branch,
     Declared,
+    Division,
     Invocation,
     KernelLaunch,
     Product,
@@ -43,9 +45,20 @@ from nfc_tools.lint.analysis.events import (
     space_of,
 )
 from nfc_tools.lint.analysis.ranges import INT_MAX
-from nfc_tools.lint.analysis.shapes import is_few, scale_within
-from nfc_tools.lint.analysis.terms import BLOCK, DATA, RUNTIME, TRIP, Term, atoms_of, flags_of, walk
+from nfc_tools.lint.analysis.shapes import is_few, is_validated, scale_within
+from nfc_tools.lint.analysis.terms import (
+    BLOCK,
+    DATA,
+    ONE,
+    RUNTIME,
+    TRIP,
+    Term,
+    atoms_of,
+    flags_of,
+    walk,
+)
 from nfc_tools.lint.rule import Edit, Fault, File, called_from, span_of
+from nfc_tools.report.finding import Severity
 from nfc_tools.source.model import Binary, Function, Node, Variable
 
 _HELP = "cast the first factor to a 64-bit type"
@@ -87,6 +100,9 @@ class _Evidence:
             variable = self._wide_variables.get(product.widened_at)
             if trace.on_device:
                 is_likely = (is_spread or factors != 2) and self._is_wanted(product.widened_at)
+                # An author who widened one part of a sum has weighed the others.
+                is_weighed = product.is_beside_wide and not product.term.flags & DATA
+                is_likely = is_likely and (factors > 2 or not is_weighed)
             else:
                 is_likely = variable is not None and self._sizes_memory(product)
             return Fault(
@@ -104,7 +120,34 @@ class _Evidence:
             if cut and cut.how != "cast" and cut.value.term.flags & (BLOCK | TRIP):
                 note = (cut.node, "a 64-bit index is cut to 32 bits here")
                 return Fault(product.node, message, "keep the index in a 64-bit type", (note,))
-        return Fault(product.node, f"{message}, and wraps past 2^31", _HELP, severity="advice")
+        if sibling := self._widened_by_launcher.get(product.term):
+            return Fault(product.node, message, _HELP, ((sibling, "here it has 64 bits"),))
+        is_likely = is_spread and (self._splits_work(product) or self._passes_checks(monomials))
+        severity: Severity = "warning" if is_likely else "advice"
+        return Fault(product.node, f"{message}, and wraps past 2^31", _HELP, severity=severity)
+
+    def _splits_work(self, product: Product) -> bool:
+        """`blockIdx.x * work / gridDim.x` wraps long before its result would."""
+        divisions = (
+            each for each in self._trace.all(Division) if product in each.dividend.products
+        )
+        return any(each.divisor.term.op == "grid_size" for each in divisions)
+
+    def _passes_checks(self, monomials: list[list[Term]]) -> bool:
+        """Whether the launcher limits a factor, and so vouches for a range in which this wraps."""
+        launch = self._trace.launch
+        sizes = (atom for large in monomials for atom in large if not atom.flags & _SPREAD)
+        return launch is not None and any(
+            is_validated(launch, size) and self._trace.ranges(launch).most(size) < INT_MAX // 2
+            for size in sizes
+        )
+
+    @cached_property
+    def _widened_by_launcher(self) -> dict[Term, Node]:
+        launch = self._trace.launch
+        hosts = (run for run in self._trace.siblings if launch in run.all(KernelLaunch))
+        products = (product for run in hosts for product in run.all(Product) if product.size == 8)
+        return {each.term: each.node for each in products if each.left.is_widened}
 
     def _large_factors(self, product: Product, atoms: tuple[Term, ...]) -> list[Term]:
         """`i / n * n` and `i % n` are no larger than what they came from."""
@@ -156,8 +199,11 @@ class _Evidence:
 
     @cached_property
     def _wide_indices(self) -> list[Term]:
-        """What is compared with a 64-bit argument, unless a loop keeps the grid small."""
-        declared = [] if self._trace.strided_loops else self._trace.all(Declared)
+        """What is compared with a 64-bit argument, in a flat grid that no loop keeps small."""
+        trace = self._trace
+        grid = trace.launch.grid[1:] if trace.launch else ()
+        is_flat = all(extent is ONE for extent in (*trace.block[1:], *grid))
+        declared = trace.all(Declared) if is_flat and not trace.strided_loops else []
         parameters = (each for each in declared if each.variable.storage == "parameter")
         counts = {each.value.term for each in parameters if each.variable.type.size == 8}
         tests = comparisons(branch.condition for branch in self._trace.all(Branch))

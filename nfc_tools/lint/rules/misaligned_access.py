@@ -2,8 +2,8 @@
 
 The rule finds a fixed offset that is no multiple of the alignment; dynamic shared memory carved at
 a runtime offset that is not rounded up; a local array without `alignas` accessed as a vector
-(advice for a shared one); and a row accessed as vectors by a kernel that also handles widths that
-are no multiple of the vector. A check that the size is divisible, in the kernel or its launcher,
+(advice for a shared one); and a vector path that is chosen by the length alone, at an offset that
+may be odd. A check that the size is divisible, in the kernel or its launcher,
 settles the matter.
 
 Wrong:
@@ -25,6 +25,7 @@ __global__ void copy_four(const float* in, float* out) {
 ```
 """
 
+import re
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import pointer
@@ -44,10 +45,15 @@ from nfc_tools.lint.analysis.terms import (
 from nfc_tools.lint.rule import Fault, site
 from nfc_tools.report.finding import Severity
 
+_VECTOR = re.compile(r"\w+[24]")
+
 
 def check(trace: Trace) -> Iterator[Fault]:
-    for cast in trace.all(Reinterpretation) if trace.on_device else ():
+    for cast in trace.all(Reinterpretation):
         element = cast.source.type.element
+        # The host reads at any address, so only a vector, which is for a kernel, counts there.
+        if not trace.on_device and not _VECTOR.fullmatch(cast.target.name):
+            continue
         alignment = cast.target.alignment
         if element is None or not element.alignment or alignment <= element.alignment:
             continue
@@ -78,7 +84,7 @@ def _reason(
             return (
                 f"`{array.name}` is not declared with it",
                 advice,
-                "warning" if base.op == "local" else "advice",
+                "warning" if base.op == "local" and alignment >= 16 else "advice",
             )
         return None
     guards = cast.context.guards
@@ -93,9 +99,14 @@ def _reason(
             advice,
             "warning" if is_likely else "advice",
         )
-    if _handles_remainders(trace, sizes):
+    # A test of the length shows that the code expects sizes that do not suit vectors.
+    tested = walk(*(guard for guard in guards if guard.op == "=="))
+    width = alignment // (cast.source.type.element or cast.target).alignment
+    is_length_tested = any(term.op == "%" and term.args[1].value == width for term in tested)
+    is_start = any(len(atoms) == 1 and atoms[0] in sizes for atoms in loose.parts)
+    if (is_length_tested and is_start) or _handles_remainders(trace, sizes):
         advice = "take the vector path only where the address is aligned"
-        return "a row starts wherever its width puts it", advice, "warning"
+        return "nothing keeps the offset a multiple of that", advice, "warning"
     return None
 
 

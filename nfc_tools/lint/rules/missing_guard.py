@@ -29,11 +29,17 @@ __global__ void scale(const float* in, float* out, int n) {
 ```
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from nfc_tools.lint.analysis.algebra import comparisons
-from nfc_tools.lint.analysis.events import Access, Trace
-from nfc_tools.lint.analysis.shapes import is_divisibility_known, rounded_up, scale_within, sizes_in
+from nfc_tools.lint.analysis.events import Access, Declared, Trace
+from nfc_tools.lint.analysis.shapes import (
+    is_divisibility_known,
+    is_multiple,
+    rounded_up,
+    scale_within,
+    sizes_in,
+)
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
@@ -73,8 +79,15 @@ def check(trace: Trace) -> Iterator[Fault]:
                     place,
                     f"nothing keeps {trace.file.quote(place)} within bounds",
                     "test the index here, or clamp it",
-                    ((cause, reason),),
+                    ((cause, reason), *_origin(trace, access)),
                 )
+
+
+def _origin(trace: Trace, access: Access) -> Sequence[tuple[Node, str]]:
+    """A note on the first variable that holds the block's part of the index."""
+    blocks = {term for term in walk(access.offset) if term.op == "block"}
+    holders = (each for each in trace.all(Declared) if blocks & set(atoms_of(each.value.term)))
+    return [(each.variable, "the index starts here") for each in holders][:1]
 
 
 def _tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
@@ -93,7 +106,7 @@ def _tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]
             if (
                 is_whole
                 and scale_within(access.offset, fixed)
-                and not _is_tested(access, fixed, BLOCK)
+                and not _is_tested(access, fixed, BLOCK, size)
                 and not _is_padding(trace, access, example, size)
             ):
                 yield access, site(example, trace.file), "the same index is tested for this access"
@@ -112,7 +125,7 @@ def _never_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
         return
     for axis, extent in zip("xyz", launch.grid, strict=True):
         rounding = rounded_up(extent)
-        if rounding is None or is_divisibility_known(launch.context.guards, rounding[0]):
+        if rounding is None or is_multiple(launch.context.guards, *rounding):
             continue
         for access in accesses:
             block = _tiled_by(access, axis)
@@ -183,9 +196,15 @@ def _is_size(term: Term) -> bool:
     return term.flags & (RUNTIME | THREAD | BLOCK | TRIP) == RUNTIME
 
 
-def _is_tested(access: Access, index: Term, kind: int) -> bool:
+def _is_tested(access: Access, index: Term, kind: int, size: Term | None = None) -> bool:
     """Whether any guard bears on the blockIdx or threadIdx in `index`."""
+    guards = [guard for guard in access.context.guards if guard.flags & kind]
+    if index.flags & THREAD and not any(g.flags & THREAD for g in access.context.guards):
+        # That the block's first element is below the size says nothing of its others.
+        first = parts_where(index, lambda flags: not flags & THREAD)
+        starts = (guard for guard in guards if guard.op == "<" and guard.args[1] is size)
+        for guard in list(starts):
+            if parts_where(guard.args[0], lambda flags: not flags & TRIP) is first:
+                guards.remove(guard)
     wanted = {term for term in walk(index) if term.op in ("block", "thread") and term.flags & kind}
-    return not wanted.isdisjoint(
-        walk(*(each for each in access.context.guards if each.flags & kind))
-    )
+    return not wanted.isdisjoint(walk(*guards))

@@ -1,8 +1,8 @@
 """A 64-bit size is silently cut to 32 bits.
 
 The rule warns where a launcher takes a 64-bit count of elements, sizes its grid for it, and hands
-it to a 32-bit parameter. Any other size or stride that is narrowed without a cast or a range check
-is advice.
+it to a 32-bit parameter; and where it checks a size, cuts it, and its kernel widens it again. Any
+other size or stride that is narrowed without a cast or a range check is advice.
 
 Wrong:
 
@@ -32,9 +32,9 @@ void launch(float* out, size_t count) {
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import KernelLaunch, Narrowing, Trace
+from nfc_tools.lint.analysis.events import KernelLaunch, Narrowing, Product, Trace
 from nfc_tools.lint.analysis.ranges import INT_MAX
-from nfc_tools.lint.analysis.shapes import name_of, rounded_up
+from nfc_tools.lint.analysis.shapes import is_validated, name_of, rounded_up
 from nfc_tools.lint.analysis.terms import ONE, Term, walk
 from nfc_tools.lint.rule import Fault
 
@@ -47,6 +47,7 @@ def check(trace: Trace) -> Iterator[Fault]:
         if cut.how == "cast":
             continue
         is_count = term.op == "symbol" and term in _element_counts(trace)
+        is_count = is_count or (is_validated(cut, term) and _is_widened_again(trace, term))
         if (is_count or _is_size(term)) and trace.ranges(cut).most(term) > 2 * INT_MAX + 1:
             yield Fault(
                 cut.node,
@@ -60,6 +61,13 @@ def _element_counts(trace: Trace) -> list[Term]:
     """What one-dimensional grids are sized for."""
     grids = (launch.grid for launch in trace.all(KernelLaunch))
     return [found[0] for x, y, z in grids if y is z is ONE and (found := rounded_up(x))]
+
+
+def _is_widened_again(trace: Trace, size: Term) -> bool:
+    """Whether a kernel that is launched here goes on to compute with the size in 64 bits."""
+    runs = (run for launch in trace.all(KernelLaunch) for run in trace.kernel_traces(launch))
+    wide = (product for run in runs for product in run.all(Product) if product.size == 8)
+    return any(size in (product.left.term, product.right.term) for product in wide)
 
 
 def _is_size(term: Term) -> bool:

@@ -30,10 +30,10 @@ import re
 from collections.abc import Iterator
 from math import inf
 
-from nfc_tools.lint.analysis.algebra import ORDERINGS, all_of, comparisons, conjuncts, negate
+from nfc_tools.lint.analysis.algebra import all_of, conjuncts, negate
 from nfc_tools.lint.analysis.events import Declared, Invocation, KernelLaunch, Trace
 from nfc_tools.lint.analysis.ranges import Ranges
-from nfc_tools.lint.analysis.shapes import name_of, sizes_in
+from nfc_tools.lint.analysis.shapes import is_capped_at_run_time, is_validated, name_of, sizes_in
 from nfc_tools.lint.analysis.terms import RUNTIME, Term, walk
 from nfc_tools.lint.rule import Fault
 
@@ -52,9 +52,7 @@ def check(trace: Trace) -> Iterator[Fault]:
             continue
         static = _static_bytes(trace, launch)
         most = Ranges(guards).most(dynamic)
-        if most + static <= _LIMIT or not (
-            dynamic.value or _grows_with_data(launch, dynamic, guards)
-        ):
+        if most + static <= _LIMIT or not (dynamic.value or _grows_with_data(launch, dynamic)):
             continue
         if most <= _LIMIT:
             message = f"with the kernel's {static:,} static bytes, shared memory can pass 48 KiB"
@@ -64,14 +62,8 @@ def check(trace: Trace) -> Iterator[Fault]:
             launch.node,
             f"{message} without an opt-in",
             f"check the size, or raise the limit with cudaFuncAttribute{_OPT_IN}",
-            severity="warning" if most < inf or _is_validated(launch, dynamic) else "advice",
+            severity="warning" if most < inf or is_validated(launch, dynamic) else "advice",
         )
-
-
-def _is_validated(launch: KernelLaunch, dynamic: Term) -> bool:
-    """A launcher that checks a size promises to work for every size that passes."""
-    tests = (test for test in comparisons(launch.context.guards) if test.op in ORDERINGS)
-    return bool(sizes_in(dynamic) & sizes_in(*tests))
 
 
 def _without_opt_in(trace: Trace, launch: KernelLaunch) -> tuple[Term, ...] | None:
@@ -79,7 +71,7 @@ def _without_opt_in(trace: Trace, launch: KernelLaunch) -> tuple[Term, ...] | No
     guards = launch.context.guards
     for run in trace.siblings:
         for call in run.all(Invocation):
-            if not _opts_in(run, call, launch):
+            if not _opts_in(call, launch):
                 continue
             conditions = [guard for guard in call.context.guards if guard not in guards]
             sizes = sizes_in(launch.configuration[2].term)
@@ -93,26 +85,26 @@ def _without_opt_in(trace: Trace, launch: KernelLaunch) -> tuple[Term, ...] | No
     return guards
 
 
-def _opts_in(run: Trace, call: Invocation, launch: KernelLaunch) -> bool:
-    is_opt_in = len(call.arguments) == 3 and name_of(call.arguments[1].term).endswith(_OPT_IN)
-    kernel = call.arguments[0].term if call.arguments else None
-    is_other = kernel is not None and kernel.op == "function" and name_of(kernel) != launch.name
-    is_helper = (
-        kernel is not None and kernel.op == "function" and re.search("smem|shared", call.name, re.I)
-    )
-    return bool(is_opt_in or is_helper) and not is_other
+def _opts_in(call: Invocation, launch: KernelLaunch) -> bool:
+    terms = [argument.term for argument in call.arguments]
+    names_kernel = bool(terms) and terms[0].op == "function"
+    if names_kernel and name_of(terms[0]) != launch.name:
+        return False
+    is_helper = names_kernel and re.search("smem|shared", call.name, re.IGNORECASE)
+    return bool(is_helper) or any(name_of(term).endswith(_OPT_IN) for term in terms)
 
 
-def _grows_with_data(launch: KernelLaunch, dynamic: Term, guards: tuple[Term, ...]) -> bool:
-    sizes = sizes_in(dynamic) - sizes_in(*launch.block)
-    sizes = {size for size in sizes if size.op != "call" or size.label in ("size", "numel")}
-    sizes = {size for size in sizes if not _SMALL.search(name_of(size))}
-    for test in comparisons(guards):
-        # A comparison with the device's own limit.
-        if test.op in ORDERINGS and test.args[1].flags & RUNTIME and sizes & sizes_in(test.args[0]):
-            return False
-    is_clamped = any(term.op == "min" for term in walk(dynamic))
-    return not is_clamped and bool(sizes & sizes_in(*(value.term for value in launch.arguments)))
+def _grows_with_data(launch: KernelLaunch, dynamic: Term) -> bool:
+    sizes = {
+        size
+        for size in sizes_in(dynamic) - sizes_in(*launch.block)
+        if size.op != "call" or size.label in ("size", "numel")
+    }
+    if is_capped_at_run_time(launch, *sizes) or any(term.op == "min" for term in walk(dynamic)):
+        return False
+    extents = {size for size in sizes if not _SMALL.search(name_of(size))}
+    passed = sizes_in(*(value.term for value in launch.arguments))
+    return is_validated(launch, *sizes) or bool(extents & passed)
 
 
 def _static_bytes(trace: Trace, launch: KernelLaunch) -> int:

@@ -1,9 +1,10 @@
 """A division that rounds down sizes the grid, so the last elements get no thread.
 
-The rule warns where the division is by the block size, or where the kernel tests its index against
-the undivided size and so expects a partial tile. It also finds a quotient that can be rounded down
-to zero and is then divided by. A divisibility check, a launch for the remainder or a grid-stride
-loop settles the matter. Other truncating divisions are advice.
+The rule warns where the division is by the block size, where the kernel tests its index against
+the undivided size and so expects a partial tile, or where the launcher checks the size but not its
+divisibility. It also finds a quotient that can be rounded down to zero and is then divided by. A
+divisibility check or a launch for the remainder settles the matter. Other truncating divisions are
+advice.
 
 Wrong:
 
@@ -34,10 +35,11 @@ import re
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
-from nfc_tools.lint.analysis.events import Branch, Division, KernelLaunch, Repeat, Trace
+from nfc_tools.lint.analysis.events import Branch, Division, Event, KernelLaunch, Repeat, Trace
 from nfc_tools.lint.analysis.shapes import (
     is_divisibility_known,
     is_few,
+    is_validated,
     name_of,
     rounded_up,
     sizes_in,
@@ -46,6 +48,7 @@ from nfc_tools.lint.analysis.terms import BLOCK, RUNTIME, TRIP, Term, atoms_of, 
 from nfc_tools.lint.rule import Fault
 
 _PROCESSORS = re.compile(r"n_?sms?|.*(?:sm_?count|num_?sms?|ProcessorCount)", re.IGNORECASE)
+_MIN_BUDGET = 32
 
 
 def check(trace: Trace) -> Iterator[Fault]:
@@ -53,26 +56,48 @@ def check(trace: Trace) -> Iterator[Fault]:
         return
     for launch in trace.all(KernelLaunch):
         for floor in (floor for extent in launch.grid for floor in _floors(extent)):
-            runs = trace.kernel_traces(launch)
-            if any(run.strided_loops for run in runs) or _has_remainder_handled(
-                trace, launch, floor
-            ):
-                continue
-            is_likely = floor.args[1] in launch.block or _expects_remainder(runs, launch, floor)
-            yield Fault(
-                launch.node,
-                "the grid comes from a division that rounds down, so a remainder gets no thread",
-                "round up, as in `(n + d - 1) / d`, or check that the size is divisible",
-                severity="warning" if is_likely else "advice",
-            )
+            yield from _truncated(trace, launch, floor)
+    grids = set(walk(*(extent for launch in trace.all(KernelLaunch) for extent in launch.grid)))
     for division in trace.all(Division):
-        quotient = _floor_to_zero(division.divisor.term)
-        if quotient and not _is_tested(division, quotient):
+        divisor = division.divisor.term
+        is_promised = divisor in grids and is_validated(division, divisor)
+        quotient = _floor_to_zero(divisor, is_promised)
+        if (
+            quotient
+            and not _is_tested(division, quotient)
+            and _can_be_zero(trace, division, quotient)
+        ):
             yield Fault(
                 (*division.context.calls, division.node)[0],
                 "this divides by a quotient that is rounded down, and can be zero",
                 "round the quotient up, or clamp it to at least 1",
             )
+
+
+def _truncated(trace: Trace, launch: KernelLaunch, floor: Term) -> Iterator[Fault]:
+    runs = trace.kernel_traces(launch)
+    is_promised = is_validated(launch, floor.args[0])
+    if _has_remainder_handled(trace, launch, floor):
+        return
+    if not any(run.strided_loops for run in runs):
+        harm = "a remainder gets no thread"
+    elif is_promised and _can_be_zero(trace, launch, floor):
+        harm = "a small input gets no block"
+    else:
+        return
+    is_by_block = floor.args[1] in launch.block or rounded_up(floor.args[0])
+    is_likely = is_promised or is_by_block or _expects_remainder(runs, launch, floor)
+    yield Fault(
+        launch.node,
+        f"the grid comes from a division that rounds down, so {harm}",
+        "round up, as in `(n + d - 1) / d`, or check that the size is divisible",
+        severity="warning" if is_likely else "advice",
+    )
+
+
+def _can_be_zero(trace: Trace, event: Event, quotient: Term) -> bool:
+    is_divisible = is_divisibility_known(event.context.guards, quotient.args[0])
+    return not is_divisible and trace.ranges(event).of(quotient)[0] < 1
 
 
 def _floors(term: Term) -> Iterator[Term]:
@@ -118,25 +143,28 @@ def _expects_remainder(runs: list[Trace], launch: KernelLaunch, floor: Term) -> 
     )
 
 
-def _floor_to_zero(term: Term) -> Term | None:
+def _floor_to_zero(term: Term, is_promised: bool) -> Term | None:
     """A quotient that makes `term` zero: a budget over a count, or a size over the processors."""
     inputs: tuple[Term, ...] = ()
     if rounding := rounded_up(term):
         inputs = rounding[:1]
-    elif term.op == "/" and term.args[1].flags & RUNTIME:
+    elif term.op == "/":
         numerator, divisor = term.args
         is_shared_out = any(_PROCESSORS.match(name_of(size)) for size in sizes_in(divisor))
         is_count = sizes_in(divisor) == {divisor} and not is_few(divisor) and divisor.op != "after"
-        if (numerator.value and is_count) or (is_shared_out and len(numerator.parts) == 1):
+        is_budget = (numerator.value or 0) >= _MIN_BUDGET and is_count
+        if is_budget or ((is_shared_out or is_promised) and len(numerator.parts) == 1):
             return term
     elif term.op == "&" and (term.args[1].value or 0) < 0:
         inputs = atoms_of(term.args[0])
+    elif term.op == "select" and not any(arm.value for arm in term.args):
+        inputs = term.args[1:]
     elif term.op == "min" or (term.op == "sum" and len(term.parts) == 1):
         inputs = term.args
-    return next(filter(None, map(_floor_to_zero, inputs)), None)
+    return next(filter(None, (_floor_to_zero(each, is_promised) for each in inputs)), None)
 
 
 def _is_tested(division: Division, floor: Term) -> bool:
     tests = (test for test in comparisons(division.context.guards) if test.op in (*ORDERINGS, "!="))
-    subjects = {floor, floor.args[1], division.divisor.term}
-    return any(subjects & set(test.args) for test in tests)
+    subjects = {floor, division.divisor.term}
+    return any(subjects & set(test.args) or test.args[0] is floor.args[1] for test in tests)

@@ -28,7 +28,7 @@ cudaError_t launch(float* data) {
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import Event, Invocation, KernelLaunch, Trace
+from nfc_tools.lint.analysis.events import Invocation, KernelLaunch, Trace
 from nfc_tools.lint.rule import Fault
 from nfc_tools.report.finding import Severity
 
@@ -45,24 +45,21 @@ def check(trace: Trace) -> Iterator[Fault]:
     if trace.on_device or trace.function.name.startswith("~"):
         return
     severity: Severity = "warning" if trace.function.result.name == "cudaError" else "advice"
-    own = [event for event in trace.events if not event.context.calls or _is_check(event)]
-    checks = [index for index, event in enumerate(own) if _is_check(event)]
-    unchecked = own[checks[-1] + 1 :] if checks else own
-    for event in unchecked:
-        if isinstance(event, Invocation) and event.is_discarded and _CAN_FAIL.fullmatch(event.name):
-            message = f"the status that `{event.name}` returns is dropped"
-            yield Fault(event.node, message, "check it, or return it", severity=severity)
-        elif isinstance(event, KernelLaunch):
-            advice = "check `cudaGetLastError()` after it"
+    for call in trace.all(Invocation):
+        if call.is_discarded and _CAN_FAIL.fullmatch(call.name) and not call.context.calls:
+            message = f"the status that `{call.name}` returns is dropped"
+            yield Fault(call.node, message, "check it, or return it", severity=severity)
+    last_check = next(filter(_is_check, reversed(trace.all(Invocation))), None)
+    for event in trace.between(last_check, None):
+        if isinstance(event, KernelLaunch):
+            message = "nothing checks that this launch started"
             yield Fault(
-                event.node, "nothing checks that this launch started", advice, severity=severity
+                event.node, message, "check `cudaGetLastError()` after it", severity=severity
             )
 
 
-def _is_check(event: Event) -> bool:
-    if not isinstance(event, Invocation):
-        return False
-    if _SYNCHRONISES.fullmatch(event.name) or event.name.startswith("cuda"):
+def _is_check(event: Invocation) -> bool:
+    if event.name.startswith("cuda"):
         is_status = _SYNCHRONISES.fullmatch(event.name) or "LastError" in event.name
         return bool(is_status) and not event.is_discarded
     return bool(_SEES_LAST_ERROR.search(event.name))

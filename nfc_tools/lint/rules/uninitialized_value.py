@@ -1,6 +1,9 @@
-"""A local variable or array reaches global memory without having been set on some path.
+"""A value that was never set reaches global memory.
 
-The path must depend on the data or on a bounds test, and the store must not be guarded by a
+The rule finds a kernel that accumulates into memory fresh from `cudaMalloc`, and a local variable
+or array that is not set on some path.
+
+That path must depend on the data or on a bounds test, and the store must not be guarded by a
 related test. An array that is filled by a helper, by CUB or by inline assembly counts as set.
 
 Wrong:
@@ -27,7 +30,8 @@ __global__ void gather(const float* table, const int* ids, float* out) {
 from collections.abc import Iterable, Iterator
 
 from nfc_tools.lint.analysis.algebra import comparisons
-from nfc_tools.lint.analysis.events import Trace
+from nfc_tools.lint.analysis.events import Access, Event, Invocation, KernelLaunch, Trace
+from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, is_allocated
 from nfc_tools.lint.analysis.terms import DATA, RUNTIME, THREAD, UNSURE, Term, walk
 from nfc_tools.lint.rule import Fault
 from nfc_tools.source.model import Variable
@@ -37,9 +41,47 @@ _HIDING = ("load", "result", "exchange", "call", "atomic", "field", "with", "poi
 
 
 def check(trace: Trace) -> Iterator[Fault]:
-    stores = (
-        [each for each in trace.global_accesses if each.mode != "read"] if trace.on_device else []
-    )
+    return _unset_locals(trace) if trace.on_device else _fresh_allocations(trace)
+
+
+def _fresh_allocations(trace: Trace) -> Iterator[Fault]:
+    fresh: dict[Term, Invocation] = {}
+    for event in trace.events:
+        if not isinstance(event, Invocation | KernelLaunch):
+            continue
+        for position, argument in enumerate(event.arguments if fresh else ()):
+            for term in walk(argument.term):
+                allocation = fresh.pop(term.args[0], None) if is_allocated(term) else None
+                is_launch = isinstance(event, KernelLaunch) and term is argument.term
+                if allocation and is_launch and (use := _accumulation(trace, event, position)):
+                    yield Fault(
+                        event.node,
+                        f"the kernel adds to argument {position + 1}, which was never initialised",
+                        "clear it first, with cudaMemsetAsync",
+                        (
+                            (allocation.node, "it is allocated here"),
+                            (use.node, "and added to here"),
+                        ),
+                    )
+        if isinstance(event, Invocation) and event.name in DEVICE_ALLOCATORS:
+            fresh[event.result] = event
+
+
+def _accumulation(trace: Trace, launch: Event, position: int) -> Access | None:
+    """The kernel's first access through a parameter, if that goes on from the old value."""
+    assert isinstance(launch, KernelLaunch)
+    for run in trace.kernel_traces(launch)[:1]:
+        parameters = run.function.definition.parameters[position : position + 1]
+        accesses = [each for each in run.global_accesses if each.base.label in parameters]
+        if accesses and accesses[0].mode != "write":
+            written = (each.value for each in accesses if each.mode == "write")
+            if accesses[0].mode == "atomic" or accesses[0].value in walk(*written):
+                return accesses[0]
+    return None
+
+
+def _unset_locals(trace: Trace) -> Iterator[Fault]:
+    stores = [each for each in trace.global_accesses if each.mode != "read"]
     if not any(term.op == "undefined" for term in walk(*(store.value for store in stores))):
         return
     for store in stores:
