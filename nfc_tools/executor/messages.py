@@ -85,6 +85,10 @@ class Shape(Struct, frozen=True):
     shared: int = 0
 
 
+class Prepare(Struct):
+    """Kernels will come. The child gets ready for them while nvcc is still at work."""
+
+
 class Load(Struct):
     image: Image
 
@@ -136,7 +140,7 @@ class Launched(Struct):
     pass
 
 
-Request = Start | Load | Call | RunMain
+Request = Start | Prepare | Load | Call | RunMain
 Notice = Finding | Returned | Ending | Lines | Launched
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nfc_tools.errors import NfcError
 from nfc_tools.executor.building import BuildFailed, Libraries, Plan, Unit
 from nfc_tools.executor.child import Child, death
-from nfc_tools.executor.messages import Ending, Launched, Load, Options, RunMain
+from nfc_tools.executor.messages import Ending, Launched, Load, Options, Prepare, RunMain
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
 from nfc_tools.report.finding import Finding
@@ -23,23 +23,22 @@ def run(
     """`output` is a descriptor for the program's standard output, if not nfc's own."""
     result = StageResult("run", files=len(sources), warnings_fail=False)
     result.data = {"backend": "cpu-executor", "checked": options.is_checked, "exit_status": None}
-    try:
-        plan = Plan(tuple(map(Unit, sources)), is_program=True)
-        image, _ = Libraries(project, options).build(plan)
-    except BuildFailed as failure:
-        result.findings = failure.findings
-        result.problems.append(Remark("", "the program does not compile, so it was not run"))
-        return result
-    if "main" not in image.functions:
-        raise NfcError(
-            "no source defines main(); to run kernels alone, write a test for `nfc test`"
-        )
     child = Child(options, project.cache, output=output)
     try:
+        child.send(Prepare())
+        image, _ = Libraries(project, options).build(
+            Plan(tuple(map(Unit, sources)), is_program=True)
+        )
+        if "main" not in image.functions:
+            raise NfcError("no source defines main(); to run kernels alone, write a kernel test")
         child.send(Load(image))
         child.send(RunMain(image.key, [str(sources[0].path.with_suffix("")), *arguments]))
         notices = list(child.notices())
         status = child.wait()
+    except BuildFailed as failure:
+        result.findings = failure.findings
+        result.problems.append(Remark("", "the program does not compile, so it was not run"))
+        return result
     finally:
         child.close()
     result.findings = [each for each in notices if isinstance(each, Finding)]

@@ -12,7 +12,7 @@ from typing import Any
 from nfc_tools.errors import NfcError
 from nfc_tools.executor.building import BuildFailed, Libraries, Plan
 from nfc_tools.executor.child import Child, death
-from nfc_tools.executor.messages import Call, Ending, Image, Lines, Load, Options, Returned
+from nfc_tools.executor.messages import Call, Ending, Image, Lines, Load, Options, Prepare, Returned
 from nfc_tools.project.project import Project
 from nfc_tools.report.finding import Finding
 from nfc_tools.report.wording import short_path
@@ -46,6 +46,8 @@ class Session:
         atexit.register(self.close)
 
     def build(self, plan: Plan) -> Image:
+        if not self.options.on_gpu and any(unit.source.language == "cuda" for unit in plan.units):
+            self._get_child().send(Prepare())
         # A new builder each time, since a test may write a source and then load it.
         self.project.forget_contents()
         libraries = Libraries(self.project, self.options)
@@ -80,10 +82,13 @@ class Session:
         self._child = None
         self._loaded.clear()
 
-    def _exchange(self, image: Image, call: Call) -> tuple[Returned | Ending, list[Finding]]:
+    def _get_child(self) -> Child:
         if self._child is None:
             self._child = Child(self.options, self.project.cache, output=self._output)
-        child, findings = self._child, []
+        return self._child
+
+    def _exchange(self, image: Image, call: Call) -> tuple[Returned | Ending, list[Finding]]:
+        child, findings = self._get_child(), []
         if image.key not in self._loaded:
             self._loaded.add(image.key)
             child.send(Load(image))

@@ -121,20 +121,27 @@ def reach(thread: Thread, address: int, how: int, site: int) -> Region:
 
 @inline
 def record_access(
-    thread: Thread, region: Region, offset: int, how: int, site: int, is_same_value: int
+    thread: Thread, region: Region, address: int, how: int, site: int, is_same_value: int
 ) -> None:
     size = how >> SIZE_SHIFT & 15
     stamp = thread.stamp
     # Whoever acquires through a strong write has seen that write too, as when a ticket is reset.
-    if how & STRENGTH and how & WRITE and thread.released_stamp and not region.is_shared:
+    if (
+        how & STRENGTH
+        and how & WRITE
+        and thread.worker.has_fences
+        and thread.released_stamp
+        and not region.is_shared
+    ):
         stamp = thread.released_stamp
         thread.released_stamp = 0
-    touched = (1 << size) - 1 << (offset & 3) & 15
-    record = stamp | site << SITE_SHIFT | touched << BYTES_SHIFT | how & (STRENGTH | WRITE)
+    touched = 15 if size >= 4 else (1 << size) - 1 << (address & 3) & 15
+    kind = how & (STRENGTH | WRITE)
+    record = stamp | site << SITE_SHIFT | touched << BYTES_SHIFT | kind
     thread.last_site = site
-    track(thread, region, offset, record, is_same_value)
+    track(thread, region, address, kind, record, is_same_value)
     if size == 8:
-        track(thread, region, offset + 4, record, is_same_value)
+        track(thread, region, address + 4, kind, record, is_same_value)
 
 
 @inline
@@ -159,7 +166,7 @@ def load(thread: Thread, address: int, how: int, site: int) -> int:
             how |= DEVICE_SCOPE
         if how & STRENGTH and thread.worker.has_releases:
             acquire(thread, region.data + offset, how)
-        record_access(thread, region, offset, how, site, 0)
+        record_access(thread, region, address, how, site, 0)
     thread.undefined = undefined_bits(thread, region, address, size, site)
     return load_sized(region.data + offset, size)
 
@@ -177,7 +184,7 @@ def store(thread: Thread, address: int, how: int, site: int, value: int, undefin
         if how & STRENGTH:
             release(thread, region, offset, how)
         is_same_value = load_sized(region.data + offset, size) == value
-        record_access(thread, region, offset, how, site, is_same_value)
+        record_access(thread, region, address, how, site, is_same_value)
     if region.validity:
         store_sized(region.validity + offset, size, ~undefined)
     store_sized(region.data + offset, size, value)
@@ -187,7 +194,7 @@ def store(thread: Thread, address: int, how: int, site: int, value: int, undefin
 def release(thread: Thread, region: Region, offset: int, how: int) -> None:
     if how & RELEASES:
         fence(thread, how & STRENGTH)
-    if thread.block_release or thread.worker.has_releases:
+    if thread.worker.has_fences:
         if how & UPDATES:
             acquire(thread, region.data + offset, how)
         publish(thread, region.data + offset, how, region.is_shared)
@@ -201,7 +208,7 @@ def update(thread: Thread, address: int, how: int, site: int) -> int:
     size = how >> SIZE_SHIFT & 15
     if region.records:
         release(thread, region, offset, how)
-        record_access(thread, region, offset, how, site, 0)
+        record_access(thread, region, address, how, site, 0)
     thread.undefined = undefined_bits(thread, region, address, size, site)
     if thread.undefined and (how & COPIES or not region.is_shared):
         store_sized(region.validity + offset, size, ALL)

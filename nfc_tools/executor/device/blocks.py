@@ -17,9 +17,18 @@ from nfc_tools.executor.device.state import (
 )
 from nfc_tools.executor.dialect.marks import inline, native
 from nfc_tools.executor.dialect.primitives import clear, load64, store64
+from nfc_tools.executor.dialect.records import layout
 
 # The top of a stack holds the link of the free list.
 STACK_HEADER = 16
+_BLOCK_FLOOR = layout(Block)["floor"][0]
+
+
+@inline
+def forget_fences(thread: Thread) -> None:
+    thread.device_release = Knowledge.at(0)
+    thread.block_release = Knowledge.at(0)
+    thread.released_stamp = 0
 
 
 @native
@@ -34,6 +43,7 @@ def prepare_block(worker: Worker, block: Block) -> None:
         thread.index = index
         thread.lane = index & 31
         thread.context = 0
+        forget_fences(thread)
         thread.x = index % worker.block_x
         thread.y = index // worker.block_x % worker.block_y
         thread.z = index // worker.block_x // worker.block_y
@@ -60,6 +70,7 @@ def prepare_block(worker: Worker, block: Block) -> None:
         region.validity = region.data + SHARED_CAPACITY
         region.records = block.shared + 2 * SHARED_CAPACITY + 2 * variable.offset
         region.slot_distance = 2 * SHARED_CAPACITY
+        region.floor_at = block.address + _BLOCK_FLOOR
         region.is_shared = 1
 
 

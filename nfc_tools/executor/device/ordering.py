@@ -212,7 +212,7 @@ def fence(thread: Thread, scope: int) -> None:
     thread.block_release = node
     if scope != BLOCK_SCOPE:
         thread.device_release = node
-        thread.worker.has_fences = 1
+    thread.worker.has_fences = 1
 
 
 @native

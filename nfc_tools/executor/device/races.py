@@ -41,40 +41,43 @@ def distance_between(first: int, second: int, floor: int) -> int:
 
 
 @inline
-def track(thread: Thread, region: Region, offset: int, record: int, is_same_value: int) -> None:
-    """Check one access, which lies within one word, and record it."""
-    cell = region.records + (offset >> 2) * 8
-    block_floor = thread.block.floor
-    floor = block_floor if region.is_shared else thread.worker.floor
+def track(
+    thread: Thread, region: Region, address: int, kind: int, record: int, is_same_value: int
+) -> None:
+    """Check one access, which lies within one word, and record it. `kind` is the record's."""
+    cell = cell_of(region, address)
+    floor = load64(region.floor_at)
     first = load64(cell)
     if first < floor:
         store64(cell, record)
         return
-    kind = record & _KIND
     second_cell = cell + region.slot_distance
     second = load64(second_cell)
-    if kind == 0 and first & _KIND == 0:
-        # Only readers. Keep the newest, and of the others the one least likely to be ordered.
-        if second >= floor:
-            if distance_between(second, record, block_floor) > distance_between(
-                first, record, block_floor
-            ):
-                store64(cell, second)
-            store64(second_cell, record)
-        elif (first ^ record) >> THREAD_SHIFT == 0:
+    if first & _KIND == kind and (kind == 0 or kind == _ATOMIC):
+        if second < floor and (first ^ record) >> THREAD_SHIFT == 0:
             store64(cell, record | first & _BYTES)
-        else:
+            return
+        has_more = kind and region.is_shared and load64(second_cell + region.slot_distance) >= floor
+        if kind == 0 or second < floor or (second & _KIND == kind and not has_more):
+            # None conflict. Keep the newest, and of the others one that is unlikely to be ordered.
+            is_near = (first >= thread.block.floor) & (thread_of(first ^ record) < 32)
+            is_other = (second >= floor) & (thread_of(second ^ record) != 0)
+            store64(cell, second if is_near & is_other else first)
             store64(second_cell, record)
-    elif kind == _ATOMIC and first & second & _KIND == _ATOMIC and second >= floor:
-        has_more = region.is_shared and load64(second_cell + region.slot_distance) >= floor
-        if has_more:
-            track_slowly(thread, region, offset, record, is_same_value)
-        else:
-            if distance_between(first, record, block_floor) == 0:
-                store64(cell, second)
-            store64(second_cell, record)
-    else:
-        track_slowly(thread, region, offset, record, is_same_value)
+            return
+    if second < floor and (first ^ record) >> THREAD_SHIFT == 0 and not (first | kind) & STRENGTH:
+        # A thread at work on a word of its own. Its write stands for its reads as well.
+        if kind and not first & ~record & _BYTES:
+            store64(cell, record)
+            return
+        if not kind and not record & ~first & _BYTES:
+            return
+    track_slowly(thread, region, address, record, is_same_value)
+
+
+@inline
+def cell_of(region: Region, address: int) -> int:
+    return region.records + ((address >> 2) - (region.base >> 2)) * 8
 
 
 @inline
@@ -99,10 +102,12 @@ def supersedes(new: int, old: int) -> bool:
 
 
 @native
-def track_slowly(thread: Thread, region: Region, offset: int, new: int, is_same_value: int) -> None:
-    cell = region.records + (offset >> 2) * 8
+def track_slowly(
+    thread: Thread, region: Region, address: int, new: int, is_same_value: int
+) -> None:
+    cell = cell_of(region, address)
     slots = SHARED_SLOTS if region.is_shared else GLOBAL_SLOTS
-    floor = thread.block.floor if region.is_shared else thread.worker.floor
+    floor = load64(region.floor_at)
     kept = 0
     seen = 0
     while seen < slots and load64(cell + seen * region.slot_distance) >= floor:
@@ -115,7 +120,7 @@ def track_slowly(thread: Thread, region: Region, offset: int, new: int, is_same_
         if (is_conflict or is_superseded) and not is_ordered(thread, old):
             is_superseded = False
             if is_conflict:
-                report_race(thread, region.base + offset, old, new, is_same_value)
+                report_race(thread, address, old, new, is_same_value)
         if not is_superseded:
             store64(cell + kept * region.slot_distance, old)
             kept += 1

@@ -8,9 +8,9 @@ from nfc_tools.executor.device.barriers import arrive, barriers_after_exit
 from nfc_tools.executor.device.blocks import (
     admit,
     dismiss,
+    forget_fences,
     free_stack,
     stack_top,
-    take_next_block,
     take_stack,
     wake,
 )
@@ -25,6 +25,7 @@ from nfc_tools.executor.device.events import (
     resume,
     spend,
 )
+from nfc_tools.executor.device.lockstep import run_blocks
 from nfc_tools.executor.device.ordering import restamp
 from nfc_tools.executor.device.state import (
     BUCKETS,
@@ -52,6 +53,7 @@ from nfc_tools.executor.dialect.primitives import (
     clear,
     lowest_bit,
     new_context,
+    store64,
     switch,
 )
 from nfc_tools.executor.dialect.records import layout
@@ -71,6 +73,7 @@ def launch(worker: Worker) -> int:
     if worker.has_releases:
         clear(worker.buckets.address, 8 * BUCKETS)
     worker.floor = worker.chunks + 1 << TIME_SHIFT + CHUNK_BITS
+    store64(worker.floor_at, worker.floor)
     worker.fuel = worker.step_limit
     worker.heap = worker.heap_start
     clear(worker.address + _RESET_FROM, _DISCARDED - _RESET_FROM)
@@ -84,20 +87,6 @@ def launch(worker: Worker) -> int:
 
 
 @native
-def run_blocks(thread: Thread) -> None:
-    """For a kernel whose threads never wait, and whose entry loops over a row of them."""
-    worker = thread.worker
-    while True:
-        for row in range(worker.block_y * worker.block_z):
-            thread.y = row % worker.block_y
-            thread.z = row // worker.block_y
-            call_at(worker.entry, thread.address)
-        if worker.next_block == worker.end_block:
-            pause(thread, DONE, 0, 0, 0, 0)
-        take_next_block(worker, thread.block)
-
-
-@native
 def run_threads(thread: Thread) -> None:
     worker = thread.worker
     while True:
@@ -105,12 +94,11 @@ def run_threads(thread: Thread) -> None:
         if worker.is_checked:
             restamp(thread, thread.block.floor)
             thread.known = Knowledge.at(0)
-            thread.device_release = Knowledge.at(0)
-            thread.block_release = Knowledge.at(0)
-            thread.released_stamp = 0
             thread.copies = Copy.at(0)
             thread.last_site = 0
             thread.origin_site = 0
+            if worker.has_fences:
+                forget_fences(thread)
         call_at(worker.entry, thread.address)
         following = retire(thread)
         if following.context:

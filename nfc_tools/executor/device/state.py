@@ -74,6 +74,8 @@ class Region(Record):
     # Access records: for each slot, one for every four bytes. Null if no race is possible.
     records: int
     slot_distance: int
+    # The address of the floor below which its records are stale: the block's, or the launch's.
+    floor_at: int
     is_shared: int
     # The next range of registered host memory. Those lie outside the arena.
     next: Region
@@ -129,43 +131,46 @@ class Copy(Record):
 
 
 class Thread(Record):
+    """The fields that every thread uses come first, to share cache lines."""
+
     context: int
     block: Block
     warp: Warp
     worker: Worker
     lane: int
-    x: int
-    y: int
-    z: int
-    # What it waits in, what it brings there, and what it takes away.
-    site: int
-    operation: int
-    members: int
-    value: int
-    selector: int
-    result: int
-    # The undefined bits of the last load or warp operation.
-    undefined: int
-    offered_undefined: int
     index: int
+    x: int
     stack: int
     # The time and thread bits of its next access record.
     stamp: int
     known: Knowledge
     # The last access since it last met other threads.
     last_site: int
+    # The undefined bits of the last load or warp operation.
+    undefined: int
     # The last read of undefined bits; the address is 0 where they came from an absent lane.
     origin_site: int
+    polls: int
+    polled: int
+    copies: Copy
+    # What it waits in, what it brings there, and what it takes away.
+    site: int
+    operation: int
+    members: int
+    value: int
+    selector: int
+    offered_undefined: int
+    result: int
+    y: int
+    z: int
     origin_address: int
     # What its last fences would publish, and its stamp before them, until a write has used it.
     device_release: Knowledge
     block_release: Knowledge
     released_stamp: int
-    polls: int
-    polled: int
-    copies: Copy
     copy_group: int
     carry: int
+    padding: int
 
 
 class Warp(Record):
@@ -176,6 +181,8 @@ class Warp(Record):
     meeting: int
     spinning: int
     converging: int
+    # The operation and mask of the first lane to wait, or 0 once another has come with others.
+    purpose: int
     index: int
     # What its last barrier counted.
     votes: int
@@ -195,6 +202,7 @@ class Barrier(Record):
 
 
 class Block(Record):
+    threads: Annotated[Array[Thread], 1024]
     # Records below this were made before the last barrier of the whole block.
     floor: int
     shared: int
@@ -214,7 +222,6 @@ class Block(Record):
     barriers: Annotated[Array[Barrier], 16]
     warps: Annotated[Array[Warp], 32]
     regions: Annotated[Array[Region], SHARED_VARIABLES]
-    threads: Annotated[Array[Thread], 1024]
 
 
 class Extent(Record):
@@ -232,6 +239,8 @@ class Worker(Record):
     granules: int
     regions: Array[Region]
     registered: Region
+    # Where the regions look for a copy of `floor`.
+    floor_at: int
     blocks: Array[Block]
     block_storage: int
     stacks: int
@@ -244,8 +253,9 @@ class Worker(Record):
 
     # The launch.
     entry: int
-    # Set if `entry` runs all the threads of a block, given the first.
+    # Set for the lockstep scheduler, whose `entry` runs a row of threads.
     runs_blocks: int
+    has_stretches: int
     is_checked: int
     parameters: int
     parameter_data: int

@@ -35,6 +35,8 @@ def join_meeting(thread: Thread, operation: int, members: int, site: int) -> Non
     thread.operation = operation
     thread.members = members
     thread.site = site
+    purpose = members << 8 | operation
+    warp.purpose = purpose if not warp.meeting or warp.purpose == purpose else 0
     warp.meeting |= own
     if not members & warp.live & ~warp.meeting:
         hold_if_agreed(thread)
@@ -54,7 +56,7 @@ def lanes_agreeing(thread: Thread) -> int:
 @native
 def hold_if_agreed(thread: Thread) -> None:
     lanes = thread.members & thread.warp.live
-    if lanes_agreeing(thread) == lanes:
+    if thread.warp.purpose or lanes_agreeing(thread) == lanes:
         gone = thread.members & thread.warp.present & ~lanes
         while gone and thread.worker.is_checked:
             leaver = thread.warp.threads[lowest_bit(gone)]
@@ -85,6 +87,20 @@ def hold_meeting(thread: Thread, lanes: int) -> None:
     wake(thread.block, warp.index, lanes)
 
 
+@inline
+def shuffle_source(lane: int, step: int, bounds: int, mode: int) -> int:
+    """The lane to read, plus 32 if the one asked for is in range."""
+    step &= 31
+    segment = bounds >> 8 & 31
+    bound = lane & segment | bounds & 31 & ~segment
+    if mode == SHUFFLE_UP:
+        return lane - step | 32 if lane >= bound + step else lane
+    source = lane + step if mode == SHUFFLE_DOWN else lane ^ step
+    if mode == SHUFFLE_INDEX:
+        source = lane & segment | step & ~segment
+    return source | 32 if source <= bound else lane
+
+
 @native
 def shuffle_lanes(warp: Warp, lanes: int, mode: int) -> None:
     """A selector holds operand b, and above it c. Bit 32 of a result tells a source in range."""
@@ -93,19 +109,9 @@ def shuffle_lanes(warp: Warp, lanes: int, mode: int) -> None:
         lane = lowest_bit(remaining)
         remaining &= remaining - 1
         thread = warp.threads[lane]
-        step = thread.selector & 31
-        segment = thread.selector >> 40 & 31
-        bound = lane & segment | thread.selector >> 32 & 31 & ~segment
-        if mode == SHUFFLE_UP:
-            source = lane - step
-            is_in_range = lane >= bound + step
-        else:
-            source = lane + step if mode == SHUFFLE_DOWN else lane ^ step
-            if mode == SHUFFLE_INDEX:
-                source = lane & segment | step & ~segment
-            is_in_range = source <= bound
-        if not is_in_range:
-            source = lane
+        source = shuffle_source(lane, thread.selector, thread.selector >> 32, mode)
+        is_in_range = source >> 5
+        source &= 31
         if lanes >> source & 1:
             giver = warp.threads[source]
             thread.result = giver.value | is_in_range << 32

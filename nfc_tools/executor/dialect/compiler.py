@@ -105,7 +105,7 @@ class _Function:
 
     def _statement(self, node: ast.stmt) -> None:
         match node:
-            case ast.Expr(ast.Constant()):
+            case ast.Expr(ast.Constant()) | ast.Pass():
                 pass
             case ast.Expr(call):
                 self._value(call)

@@ -75,8 +75,37 @@ def store_sized(address: int, size: int, value: int) -> None:
         store8(address, value)
 
 
-@primitive(_POINTER, "call void @llvm.memset.p0.i64(ptr %p, i8 0, i64 %size, i1 0)", "ret void")
-def clear(address: int, size: int) -> None: ...
+@primitive(
+    _POINTER,
+    "%b = trunc i64 %byte to i8",
+    "call void @llvm.memset.p0.i64(ptr %p, i8 %b, i64 %size, i1 0)",
+    "ret void",
+)
+def fill(address: int, byte: int, size: int) -> None: ...
+
+
+@inline
+def clear(address: int, size: int) -> None:
+    fill(address, 0, size)
+
+
+@primitive(
+    _POINTER,
+    "%q = inttoptr i64 %source to ptr",
+    "call void @llvm.memcpy.p0.p0.i64(ptr %p, ptr %q, i64 %size, i1 0)",
+    "ret void",
+)
+def copy_bytes(address: int, source: int, size: int) -> None: ...
+
+
+@inline
+def are_equal(first: int, second: int, size: int) -> bool:
+    difference = 0
+    for word in range(size >> 3):
+        difference |= load64(first + 8 * word) ^ load64(second + 8 * word)
+    for index in range(size & 7):
+        difference |= load8(first + size - 1 - index) ^ load8(second + size - 1 - index)
+    return difference == 0
 
 
 @primitive("%r = call i64 @llvm.cttz.i64(i64 %word, i1 0)", "ret i64 %r")

@@ -12,6 +12,7 @@ from nfc_tools.executor.instructions.formats import (
 from nfc_tools.executor.instructions.memory import (
     SCOPES,
     after_strong_access,
+    checked_access,
     generic_address,
     host_pointer,
     how_of,
@@ -48,7 +49,7 @@ def atomic(op: Operation) -> None:
         address = code.binary("add", start, index * size)
         if context.is_checked:
             how = how_of(size, 0 if index else size * len(names), flags)
-            data = code.native(access.update, THREAD, address, how, context.site)
+            data = checked_access(context, access.update, address, how)
             place = code.cast("inttoptr", data, "ptr")
         else:
             place = host_pointer(context, address)
@@ -58,7 +59,7 @@ def atomic(op: Operation) -> None:
         if first:
             op.assign(Tracked(old, thread_undefined(context, op.bits)), index)
     has_changed = code.compare("ne", code.resize(old, op.bits), code.resize(new, op.bits))
-    after_strong_access(context, start, has_changed)
+    after_strong_access(op, start, has_changed)
 
 
 def _updated(op: Operation, operation: str, old: Value, operand: Value, *swap: Value) -> Value:

@@ -4,8 +4,7 @@ from nfc_tools.executor.device import access, events, scheduler
 from nfc_tools.executor.instructions.table import Operation, instruction
 from nfc_tools.executor.translate.context import CALLER_SITE, Context
 from nfc_tools.executor.translate.frame import Slot
-from nfc_tools.executor.translate.ir import THREAD, Unsupported, integer
-from nfc_tools.executor.translate.special import THREAD_X
+from nfc_tools.executor.translate.ir import THREAD, THREAD_X, Unsupported, integer
 from nfc_tools.executor.translate.unit import function_address, index_in
 from nfc_tools.toolchain.demangle import kernel_name
 

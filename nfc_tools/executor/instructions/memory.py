@@ -6,7 +6,7 @@ from nfc_tools.executor.instructions.moves import SPACES, packed, shared_start, 
 from nfc_tools.executor.instructions.table import Operation, instruction
 from nfc_tools.executor.translate.context import Context
 from nfc_tools.executor.translate.frame import vector_length
-from nfc_tools.executor.translate.ir import ACCESS_GROUP, INVARIANT, THREAD, Value, integer
+from nfc_tools.executor.translate.ir import THREAD, Value, integer
 from nfc_tools.executor.translate.registers import Tracked, machine_type, undefined_bits
 from nfc_tools.ptx.syntax import Address, bits_of
 
@@ -17,7 +17,6 @@ HINTS = (
     "L2::evict_normal L2::evict_first L2::evict_last"
 )
 _MODIFIERS = " ".join((*SPACES, *SCOPES, HINTS, "v2 v4 v8 volatile relaxed acquire release mmio"))
-_INDEPENDENT = f", !llvm.access.group {ACCESS_GROUP}"
 _PART = 8
 
 
@@ -56,6 +55,16 @@ def thread_undefined(context: Context, bits: int) -> Value | None:
     return context.code.load(f"i{bits}", context.code.field(THREAD, Thread, "undefined"))
 
 
+def checked_access(
+    context: Context, function: object, address: Value, how: int, *more: Value
+) -> Value:
+    """An optimised kernel has a copy of the function for each `how`, with all else folded away."""
+    arguments: tuple[Value | int, ...] = (THREAD, address, how, context.site, *more)
+    if not context.unit.specialises:
+        return context.code.native(function, *arguments)
+    return context.code.native(function, *arguments, alias=context.unit.specialised(function, how))
+
+
 def load(
     context: Context, address: Value, ptx_type: str, count: int, flags: int = 0, align: int = 0
 ) -> list[Tracked]:
@@ -64,10 +73,10 @@ def load(
     if not context.is_checked:
         start, kind = host_pointer(context, address), machine_type(ptx_type)
         places = [code.offset(start, index * bits // 8) for index in range(count)]
-        return [Tracked(code.load(kind, place, _INDEPENDENT)) for place in places]
+        return [Tracked(code.load(kind, place)) for place in places]
     parts = []
     for place, how, size in _parts(context, address, count * bits // 8, flags, align):
-        value = code.resize(code.native(access.load, THREAD, place, how, context.site), 8 * size)
+        value = code.resize(checked_access(context, access.load, place, how), 8 * size)
         parts.append(Tracked(value, thread_undefined(context, 8 * size)))
     if bits > 8 * _PART:
         return [packed(code, parts)]
@@ -86,7 +95,7 @@ def store(
     if not context.is_checked:
         start = host_pointer(context, address)
         for index, element in enumerate(elements):
-            code.store(element.value, code.offset(start, index * bits // 8), _INDEPENDENT)
+            code.store(element.value, code.offset(start, index * bits // 8))
         return
     if bits > 8 * _PART:
         elements, bits = unpacked(code, elements[0], 8 * _PART), 8 * _PART
@@ -97,7 +106,7 @@ def store(
     for index, (place, how, size) in enumerate(parts):
         value, undefined = packed(code, elements[index * each : (index + 1) * each])
         marks = undefined_bits(code, undefined, 8 * size)
-        code.native(function, THREAD, place, how, context.site, value, marks)
+        checked_access(context, function, place, how, value, marks)
 
 
 def _parts(
@@ -114,9 +123,15 @@ def _parts(
     ]
 
 
-def after_strong_access(context: Context, address: Value, has_changed: Value | int) -> None:
-    context.unit.facts.waits = context.unit.facts.is_order_sensitive = True
-    context.code.native(scheduler.poll, THREAD, address, has_changed, context.site)
+def after_strong_access(op: Operation, address: Value, has_changed: Value | int) -> None:
+    """In optimised PTX, a thread cannot spin on a value that it ignores, or reads but once."""
+    context, analysis = op.context, op.context.analysis
+    context.unit.facts.is_order_sensitive = True
+    is_used = not isinstance(op.operands[0], Address) and any(map(analysis.is_read, op.names(0)))
+    may_repeat = not context.function.is_kernel or analysis.is_in_loop(context.block_index)
+    if context.is_checked or (is_used and may_repeat):
+        context.unit.facts.waits = True
+        context.code.native(scheduler.poll, THREAD, address, has_changed, context.site)
 
 
 def _strength(op: Operation) -> int:
@@ -146,11 +161,11 @@ def _direct_place(op: Operation, index: int) -> tuple[Value, int] | None:
     context, operand = op.context, op.operands[index]
     if not isinstance(operand, Address):
         raise op.unsupported()
-    if operand.base in context.kernel_parameters:
-        offset = context.kernel_parameters[operand.base] + operand.offset
-        return op.code.offset(context.worker_field("parameter_data", "ptr"), offset), 0
     size = vector_length(op.instruction.modifiers) * op.bits // 8
     slot, offset = context.frame.find(operand.base, operand.offset) or (None, 0)
+    if operand.base in context.pointers:
+        slot, start = context.pointers[operand.base]
+        offset = start + operand.offset
     if slot is None or not 0 <= offset <= slot.distance - size:
         return None
     if offset + size > slot.size and not op.has("param"):
@@ -161,25 +176,30 @@ def _direct_place(op: Operation, index: int) -> tuple[Value, int] | None:
 @instruction("ld ldu", _MODIFIERS)
 def load_registers(op: Operation) -> None:
     code, context, count = op.code, op.context, len(op.names(0))
-    if direct := _direct_place(op, 1):
-        is_fixed = getattr(op.operands[1], "base", "") in context.kernel_parameters
-        elements = [_load_directly(op, index, *direct, is_fixed) for index in range(count)]
+    source = op.operands[1]
+    if isinstance(source, Address) and source.base in context.kernel_parameters:
+        data, kind = context.worker_field("parameter_data", "ptr"), machine_type(op.type)
+        start = context.kernel_parameters[source.base] + source.offset
+        elements = [
+            Tracked(code.steady(kind, data, start + n * op.bits // 8)) for n in range(count)
+        ]
+    elif direct := _direct_place(op, 1):
+        elements = [_load_directly(op, index, *direct) for index in range(count)]
     else:
         address, flags = generic_address(op, 1), _load_strength(op)
         if flags and not context.is_checked:
             code.lines.append('fence syncscope("singlethread") seq_cst')
         elements = load(context, address, op.type, count, flags)
         if flags:
-            after_strong_access(context, address, 0)
+            after_strong_access(op, address, 0)
     for index, element in enumerate(elements):
         op.assign(element, index, signed=op.is_signed)
 
 
-def _load_directly(op: Operation, index: int, start: Value, marks: int, is_fixed: bool) -> Tracked:
+def _load_directly(op: Operation, index: int, start: Value, marks: int) -> Tracked:
     code = op.code
     place = code.offset(start, index * op.bits // 8)
-    tail = f", !invariant.load {INVARIANT}" if is_fixed else ""
-    value = code.load(machine_type(op.type), place, tail)
+    value = code.load(machine_type(op.type), place)
     if not marks:
         return Tracked(value)
     validity = code.load(f"i{op.bits}", code.offset(place, marks))
@@ -204,7 +224,7 @@ def store_registers(op: Operation) -> None:
     address, flags = generic_address(op, 0), _strength(op)
     store(context, address, elements, flags)
     if flags:
-        after_strong_access(context, address, 1)
+        after_strong_access(op, address, 1)
 
 
 @instruction("prefetch prefetchu applypriority", f"global local L1 L2 {HINTS}")

@@ -1,11 +1,17 @@
 """Shuffles, votes, matches and reductions. None of them orders memory."""
 
-from nfc_tools.executor.device import scheduler, warps
+from nfc_tools.executor.device import lockstep, scheduler, warps
 from nfc_tools.executor.device.state import Thread
 from nfc_tools.executor.instructions.memory import thread_undefined
 from nfc_tools.executor.instructions.table import Operation, instruction
 from nfc_tools.executor.translate.ir import THREAD, Value
-from nfc_tools.executor.translate.registers import Tracked, any_undefined, undefined_bits
+from nfc_tools.executor.translate.registers import (
+    Tracked,
+    any_undefined,
+    element,
+    linear_index,
+    undefined_bits,
+)
 
 _SHUFFLES = {
     "up": warps.SHUFFLE_UP,
@@ -54,6 +60,17 @@ def shuffle(op: Operation) -> None:
         undefined = code.select(wild, -1, undefined)
     op.assign(Tracked(code.resize(answer, 32), undefined))
     op.assign(Tracked(code.extract(answer, 32, 1)), 1)
+
+
+@instruction("receive", " ".join(_SHUFFLES))
+def receive(op: Operation) -> None:
+    """The second half of a shuffle, under the lockstep scheduler."""
+    code, index = op.code, linear_index(op.code)
+    lane = code.binary("and", index, 31)
+    found = code.native(warps.shuffle_source, lane, *op.sources(), op.choice(_SHUFFLES))
+    giver = code.binary("or", code.binary("and", index, -32), code.binary("and", found, 31))
+    op.result(code.load("i32", element(code, lockstep.PUBLISHED, 4, giver)))
+    op.result(code.extract(found, 5, 1), 1)
 
 
 @instruction("vote", "sync all any uni ballot")

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from nfc_tools.executor.messages import Call, Load, RunMain, Start
+from nfc_tools.executor.messages import Call, Load, Prepare, RunMain, Start
 from nfc_tools.executor.runtime import backends, system
 from nfc_tools.executor.runtime.calls import carry_out
 from nfc_tools.executor.runtime.channel import Channel
@@ -39,10 +39,12 @@ def _serve(channel: Channel) -> None:
     assert isinstance(start, Start)
     traces = Traces()
     loader = Loader(start, channel, traces)
-    crashes = Crashes(channel, traces, lambda: loader.device and loader.device.memory)
+    crashes = Crashes(channel, traces, lambda: loader.device.memory if loader.device else None)
     crashes.catch()
     while request := channel.receive():
-        if isinstance(request, Load):
+        if isinstance(request, Prepare):
+            loader.prepare()
+        elif isinstance(request, Load):
             traces.fallback = (request.image.path, 1, 1)
             loader.load(request.image)
         elif isinstance(request, RunMain):

@@ -32,10 +32,11 @@ class HostThread:
 
 
 class Device:
-    def __init__(self, start: Start, channel: Channel, traces: Traces, image: Image) -> None:
+    # The library that is being loaded or called.
+    image: Image
+
+    def __init__(self, start: Start, channel: Channel, traces: Traces) -> None:
         self.options, self.channel, self.traces = start.options, channel, traces
-        # The library that is being loaded or called.
-        self.image = image
         self.memory = Memory(self.options.is_checked)
         mode = Mode(self.options.is_checked, self.options.counts_lines)
         self.translator = Translator(mode, start.cache)

@@ -100,7 +100,7 @@ class Engine:
         blocks = _MOST_RESIDENT_BLOCKS if is_first else 1
         worker = Worker.at(system.reserve(size_of(Worker)))
         worker.arena, worker.granules = self._memory.arena, self._memory.granules
-        worker.regions = self._memory.regions
+        worker.regions, worker.floor_at = self._memory.regions, self._memory.floor_at
         worker.blocks = Array(system.reserve(blocks * size_of(Block)), Block)
         worker.block_storage = system.reserve(blocks * state.BLOCK_STORAGE)
         worker.stacks = system.reserve(_STACK_SPACE)
@@ -123,6 +123,7 @@ class Engine:
             system.reserve(_MOST_RESIDENT_BLOCKS * state.BLOCK_STORAGE, at=worker.block_storage)
             worker.chunks = 0
         worker.entry, worker.runs_blocks = code.entry, facts.runs_blocks
+        worker.has_stretches = facts.stretches > 0
         worker.registered = self._memory.first_registered
         worker.shared_count, worker.local_count = len(facts.shared), len(facts.locals)
         worker.static_size = max((v.offset + v.size for v in facts.shared if v.size), default=0)

@@ -3,7 +3,7 @@
 import ctypes
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nfc_tools.executor.forwarding import BINDER_VARIABLE
 from nfc_tools.executor.messages import Ending, Image, Start
@@ -12,16 +12,22 @@ from nfc_tools.executor.runtime.channel import Channel
 from nfc_tools.executor.runtime.system import libc
 from nfc_tools.executor.runtime.traces import Loaded, Traces
 
+if TYPE_CHECKING:
+    from nfc_tools.executor.runtime.device import Device
+
 _API_MODULES = ("allocation", "copies", "launching", "management", "streams")
 
 
 class Loader:
     def __init__(self, start: Start, channel: Channel, traces: Traces) -> None:
         self._start, self._channel, self._traces = start, channel, traces
-        self.device: Any = None
+        self.device: Device | None = None
         self._callbacks: dict[str, Any] = {}
         self._binder = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 3)(self._bind)
         os.environ[BINDER_VARIABLE] = str(ctypes.cast(self._binder, ctypes.c_void_p).value)
+
+    def prepare(self) -> None:
+        _ = self._get_device().translator.linker
 
     def load(self, image: Image) -> None:
         self._image = image
@@ -44,12 +50,16 @@ class Loader:
             self.device.image = self._image
 
     def _callback(self, symbol: str) -> Any:
-        # A library of host code alone needs none of this.
         from nfc_tools.executor.runtime.api.table import callback
+
+        return callback(self._get_device(), symbol)
+
+    def _get_device(self) -> "Device":
+        # A library of host code alone needs none of this.
         from nfc_tools.executor.runtime.device import Device
 
         if self.device is None:
             for name in _API_MODULES:
                 import_module(f"nfc_tools.executor.runtime.api.{name}")
-            self.device = Device(self._start, self._channel, self._traces, self._image)
-        return callback(self.device, symbol)
+            self.device = Device(self._start, self._channel, self._traces)
+        return self.device

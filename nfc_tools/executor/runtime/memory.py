@@ -51,6 +51,7 @@ class Memory:
         self.granules = system.reserve(4 * GRANULES)
         self.regions = Array(system.reserve(GRANULES * size_of(Region)), Region)
         self.registered: list[Allocation] = []
+        self.floor_at = system.reserve(8)
         self.used = 0
         self._table = (ctypes.c_uint32 * GRANULES).from_address(self.granules)
         self._numbered: dict[int, Allocation] = {}
@@ -133,6 +134,7 @@ class Memory:
         region = made.region
         region.base, region.size, region.data = made.base, made.size, data
         region.validity = region.records = 0
+        region.floor_at = self.floor_at
         if self._is_checked and made.kind != "constant":
             region.slot_distance = (made.size + 127) // 64 * 128
             region.records = self._storage(made, GLOBAL_SLOTS * region.slot_distance)

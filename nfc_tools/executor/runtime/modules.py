@@ -12,7 +12,8 @@ from nfc_tools.executor.messages import Image, Place
 from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.memory import Allocation, Kind, Memory
 from nfc_tools.executor.translate.context import literal_bits, parameter_offsets
-from nfc_tools.executor.translate.kernel import ENTRY, Translation, translate
+from nfc_tools.executor.translate.entries import ENTRY
+from nfc_tools.executor.translate.kernel import Translation, translate
 from nfc_tools.executor.translate.sites import Site, is_user_file
 from nfc_tools.executor.translate.unit import Facts, Mode, Source, function_address
 from nfc_tools.project.cache import Cache, digest

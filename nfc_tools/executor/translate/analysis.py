@@ -1,6 +1,6 @@
 """What is known of a function's registers before it is translated."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TypeVar
@@ -10,7 +10,7 @@ from nfc_tools.ptx.syntax import Address, Instruction, Operand
 
 T = TypeVar("T")
 
-_WITHOUT_RESULT = ("bra", "brx", "bar", "barrier", "call", "nanosleep", "pmevent", "setmaxnreg")
+_WITHOUT_RESULT = ("bra", "brx", "bar", "barrier", "call", "nanosleep", "offer", "pmevent")
 # Their results come from memory or from other threads.
 _IMPORTING = ("ld", "ldu", "atom", "shfl", "vote", "match", "redux", "ldmatrix", "movmatrix")
 _IMPORTING_MATRICES = ("mma", "wmma")
@@ -25,6 +25,10 @@ class Analysis:
         ]
         self._feeds: dict[str, list[str]] = defaultdict(list)
         self._fed_by: dict[str, list[str]] = defaultdict(list)
+        self._read = {name for each in self._effects for _, _, read in each for name in read}
+        self._writes = Counter(
+            name for each in self._effects for _, names, _ in each for name in names
+        )
         imported = []
         parameters = set(kernel_parameters)
         for instruction, written, read in (effect for each in self._effects for effect in each):
@@ -42,6 +46,25 @@ class Analysis:
         self.live_out = [set().union(*(live[n] for n in each.successors)) for each in flow.blocks]
         # Registers that can hold undefined bits. No others need to be followed.
         self.suspect = closure([*imported, *self.unset], self._feeds)
+
+    @cached_property
+    def carried(self) -> list[str]:
+        """The registers that live from one stretch into another."""
+        pairs = zip(self._flow.blocks, self.live_out, strict=True)
+        ends = (live for block, live in pairs if block.ending and block.ending.opcode == "offer")
+        return sorted(set().union(*ends))
+
+    def is_constant(self, register: str) -> bool:
+        """Whether one instruction gives it every value that is read."""
+        return self._writes[register] == 1 and register not in self.unset
+
+    def is_read(self, register: str) -> bool:
+        return register in self._read
+
+    def is_in_loop(self, index: int) -> bool:
+        return any(
+            min(each.successors, default=index + 1) <= index for each in self._flow.blocks[index:]
+        )
 
     @cached_property
     def loop_deciders(self) -> set[str]:

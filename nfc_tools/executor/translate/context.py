@@ -9,15 +9,16 @@ from nfc_tools.executor.translate.analysis import Analysis
 from nfc_tools.executor.translate.flow import Block, Flow
 from nfc_tools.executor.translate.frame import Frame, Slot
 from nfc_tools.executor.translate.ir import (
-    INVARIANT,
     THREAD,
     Builder,
     Unsupported,
     Value,
     integer,
 )
+from nfc_tools.executor.translate.pointers import known_pointers
 from nfc_tools.executor.translate.registers import Registers, Tracked, Undefined, machine_type
 from nfc_tools.executor.translate.special import special_register
+from nfc_tools.executor.translate.stretches import in_stretches
 from nfc_tools.executor.translate.unit import Named, Unit, function_address, index_in
 from nfc_tools.ptx import parser
 from nfc_tools.ptx.syntax import Function, Location, Variable, bits_of
@@ -66,12 +67,15 @@ class Context:
         self.number = unit.functions.index(function.name)
         self.is_checked = unit.mode.is_checked
         self.code = Builder(unit.natives, unit.used_natives)
-        self.flow = Flow(parser.parse_body(function))
+        statements = parser.parse_body(function)
+        is_cut = unit.tries_stretches and function.is_kernel
+        self.flow = Flow(in_stretches(function, statements) if is_cut else statements)
         self.kernel_parameters = parameter_offsets(function)[0] if function.is_kernel else {}
         self.analysis = Analysis(self.flow, self.kernel_parameters)
         self.registers = Registers(self.code, self.flow, self.analysis, self.is_checked)
         self.frame = Frame(self.code, self.is_checked)
         self.frame.declare(self.flow, unit.source.locals if self.is_checked else {})
+        self.pointers = known_pointers(self.flow, self.analysis, self.frame)
         self.block = Block()
         self.block_index = 0
         self.position = 0
@@ -152,9 +156,8 @@ class Context:
             raise Unsupported(f"the PTX operand `{name}`")
         if "extern" in variable.qualifiers:
             raise Unsupported(f"the device variable `{name}`, which no source defines")
-        table = self.worker_field("symbols", "ptr")
-        entry = self.code.offset(table, 8 * index_in(self.unit.facts.symbols, name))
-        return self.code.load("i64", entry, f", !invariant.load {INVARIANT}")
+        index = index_in(self.unit.facts.symbols, name)
+        return self.code.steady("i64", self.worker_field("symbols", "ptr"), 8 * index)
 
     def require_defined(self, undefined: Undefined, use: int) -> None:
         if undefined:

@@ -20,7 +20,7 @@ from nfc_tools.ptx.syntax import (
 
 _NAME = re.compile(r"[\w$%]+")
 _NUMBERED = re.compile(r"(.*?)(\d+)")
-_ENDINGS = ("bra", "brx", "ret", "exit", "trap")
+_ENDINGS = ("bra", "brx", "ret", "exit", "trap", "offer")
 
 
 @dataclass
@@ -98,7 +98,7 @@ class Flow:
     def _successors(self, block: Block, index: int) -> list[int]:
         following = [index + 1] if index + 1 < len(self.blocks) else []
         match block.ending:
-            case None:
+            case None | Instruction("offer"):
                 return following
             case Instruction("bra", _, (str(target),), guard):
                 return [self._labels[target], *(following if guard else ())]

@@ -11,6 +11,7 @@ _SUFFIXES = {"float": "f32", "double": "f64"}
 # Metadata that every module defines.
 INVARIANT = "!0"
 ACCESS_GROUP = "!1"
+_GROUPED = f"!llvm.access.group {ACCESS_GROUP}"
 
 
 class Unsupported(Exception):
@@ -39,6 +40,10 @@ class Value(NamedTuple):
 
 Argument = Value | int | float
 THREAD = Value("i64", "%thread")
+# Every function is given it, since the lockstep scheduler runs a row of threads in one loop.
+THREAD_X = Value("i32", "%x")
+# Where that scheduler keeps its arrays.
+AREA = Value("ptr", "%area")
 
 
 def integer(bits: int, number: int) -> Value:
@@ -63,6 +68,7 @@ class Builder:
         self._natives = natives
         self._used = used
         self._names = 0
+        self._steady: dict[tuple[str, Value, int], Value] = {}
 
     def emit(self, kind: str, instruction: str, *, first: bool = False) -> Value:
         self._names += 1
@@ -122,7 +128,7 @@ class Builder:
         suffix = _SUFFIXES.get(first.type, first.type)
         return self.emit(first.type, f"call {first.type} @llvm.{name}.{suffix}({listed})")
 
-    def native(self, function: object, *arguments: Value | int) -> Value:
+    def native(self, function: object, *arguments: Value | int, alias: str = "") -> Value:
         """Call a native function. Integers of any width are passed as words."""
         name = getattr(function, "__name__", "")
         self._used[name] = None
@@ -131,7 +137,7 @@ class Builder:
             integer(64, each) if isinstance(each, int) else self.reinterpret(each, kind)
             for each, kind in zip(arguments, compiled.parameters, strict=True)
         ]
-        call = f"call {compiled.result} @{symbol(name)}({', '.join(map(str, words))})"
+        call = f"call {compiled.result} @{alias or symbol(name)}({', '.join(map(str, words))})"
         if compiled.result == "void":
             self.lines.append(call)
             return integer(64, 0)
@@ -144,11 +150,11 @@ class Builder:
             distance = integer(64, distance)
         return self.emit("ptr", f"getelementptr i8, {pointer}, {distance}", first=first)
 
-    def load(self, kind: str, pointer: Value, tail: str = "") -> Value:
-        return self.emit(kind, f"load {kind}, {pointer}, align 1{tail}")
+    def load(self, kind: str, pointer: Value) -> Value:
+        return self.emit(kind, f"load {kind}, {pointer}, align 1, {_GROUPED}")
 
-    def store(self, value: Value, pointer: Value, tail: str = "") -> None:
-        self.lines.append(f"store {value}, {pointer}, align 1{tail}")
+    def store(self, value: Value, pointer: Value) -> None:
+        self.lines.append(f"store {value}, {pointer}, align 1, {_GROUPED}")
 
     def fill(self, pointer: Value, byte: int, size: int) -> None:
         self.lines.append(f"call void @llvm.memset.p0.i64({pointer}, i8 {byte}, i64 {size}, i1 0)")
@@ -158,4 +164,15 @@ class Builder:
 
     def fixed(self, record: Value, kind: type[Record], name: str, result: str = "i64") -> Value:
         """A field that does not change while the function runs."""
-        return self.load(result, self.field(record, kind, name), f", !invariant.load {INVARIANT}")
+        return self.steady(result, record, layout(kind)[name][0])
+
+    def steady(self, kind: str, start: Value, offset: int) -> Value:
+        """Memory that does not change while the function runs. It is read once, on entry."""
+        if (kind, start, offset) not in self._steady:
+            pointer = start
+            if start.type != "ptr":
+                pointer = self.emit("ptr", f"inttoptr {start} to ptr", first=True)
+            place = self.offset(pointer, offset, first=True)
+            read = f"load {kind}, {place}, align 1, !invariant.load {INVARIANT}, {_GROUPED}"
+            self._steady[kind, start, offset] = self.emit(kind, read, first=True)
+        return self._steady[kind, start, offset]

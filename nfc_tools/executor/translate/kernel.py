@@ -3,21 +3,19 @@
 from msgspec import Struct
 
 from nfc_tools.executor import machine
-from nfc_tools.executor.device.state import Thread, Worker
 from nfc_tools.executor.dialect.compiler import Compiled, symbol
 from nfc_tools.executor.instructions import translate_instruction
 from nfc_tools.executor.instructions.calls import signature
 from nfc_tools.executor.instructions.control import end_block
 from nfc_tools.executor.machine import Effort
 from nfc_tools.executor.translate.context import Context
-from nfc_tools.executor.translate.ir import ACCESS_GROUP, INVARIANT, THREAD, Builder, Value
+from nfc_tools.executor.translate.entries import ATTRIBUTES, row_entry, thread_entry
+from nfc_tools.executor.translate.ir import ACCESS_GROUP, AREA, INVARIANT, Value
 from nfc_tools.executor.translate.unit import Facts, Mode, Source, Unit
 from nfc_tools.ptx.syntax import Function, Location
 
-ENTRY = "entry"
-_ATTRIBUTES = 'nounwind noredzone "prefer-vector-width"="512"'
-# Past this many calls of native functions, copying them in costs more time than it saves.
-_MOST_INLINED_CALLS = 120
+# Past this many accesses, copying the checks into each costs more time than it saves.
+_MOST_INLINED_ACCESSES = 60
 
 
 class Translation(Struct):
@@ -28,16 +26,24 @@ class Translation(Struct):
 def translate(
     source: Source, name: str, mode: Mode, effort: Effort, natives: dict[str, Compiled]
 ) -> Translation:
-    unit = Unit(source, source.module.functions[name], mode, natives)
-    # The list grows as calls are met.
-    for function_name in unit.functions:
-        unit.definitions.append(_function(unit, source.module.functions[function_name]))
-    facts = unit.facts
-    facts.runs_blocks = not (mode.is_checked or facts.waits or unit.needs_own_thread)
-    unit.definitions.append(_entry(unit))
+    for tries_stretches in (False,) if mode.is_checked else (True, False):
+        unit = Unit(source, source.module.functions[name], mode, natives)
+        unit.tries_stretches, facts = tries_stretches, unit.facts
+        unit.specialises = effort is Effort.FULL
+        # The list grows as calls are met.
+        for function_name in unit.functions:
+            unit.definitions.append(_function(unit, source.module.functions[function_name]))
+        needs_stack = facts.waits or unit.needs_own_thread or (facts.stretches and unit.has_locals)
+        facts.runs_blocks = tries_stretches and not needs_stack
+        if facts.runs_blocks or not facts.stretches:
+            break
+    unit.definitions.append(row_entry(unit) if facts.runs_blocks else thread_entry(unit))
     text = "\n".join(unit.definitions)
-    is_small = text.count(symbol("")) <= _MOST_INLINED_CALLS or not mode.is_checked
-    text += _natives(unit, inlines=effort is Effort.FULL and is_small)
+    accesses = sum(text.count(f"@{alias}(") for alias in unit.specialisations)
+    text += _specialisations(
+        unit, "noinline" if accesses > _MOST_INLINED_ACCESSES else "alwaysinline"
+    )
+    text += _natives(unit, inlines=effort is Effort.FULL)
     text += f"\n{INVARIANT} = !{{}}\n{ACCESS_GROUP} = distinct !{{}}\n"
     return Translation(facts, machine.compile_module(text, effort, vectorize=not mode.is_checked))
 
@@ -48,6 +54,7 @@ def _function(unit: Unit, function: Function) -> str:
     passed = () if function.is_kernel else (*function.results, *function.parameters)
     for index, parameter in enumerate(passed):
         context.frame.borrow(parameter, Value("ptr", f"%p{index}"))
+    start = len(code.lines)
     code.lines.append("br label %b0")
     for index, block in enumerate(context.flow.blocks):
         context.block, context.block_index = block, index
@@ -66,9 +73,13 @@ def _function(unit: Unit, function: Function) -> str:
     # Unoptimised code keeps each value on the stack.
     unit.facts.frame_size += context.frame.size + 8 * len(code.lines)
     unit.has_locals |= context.frame.has_locals
-    inlining = "alwaysinline" if function.is_kernel else ""
-    header = f"define internal void @f{context.number}({signature(len(passed))})"
-    return "\n".join((f"{header} {inlining} {_ATTRIBUTES} {{", *code.prologue, *code.lines, "}"))
+    header = f"@f{context.number}({signature(len(passed))})"
+    if function.is_kernel:
+        header = f"@f0({signature(0)}, ptr noalias {AREA.text}, i8 %stretch) alwaysinline"
+        cases = (f"i8 {number}, label %b{index}" for number, index in unit.resumptions.items())
+        code.lines[start] = f"switch i8 %stretch, label %b0 [{' '.join(cases)}]"
+    opening = f"define internal void {header} {ATTRIBUTES} {{"
+    return "\n".join((opening, *code.prologue, *code.lines, "}"))
 
 
 def _count_line(context: Context, location: Location, counted: set[int]) -> None:
@@ -79,30 +90,17 @@ def _count_line(context: Context, location: Location, counted: set[int]) -> None
         context.code.store(Value("i8", "1"), counter)
 
 
-def _entry(unit: Unit) -> str:
-    code = Builder(unit.natives, unit.used_natives)
-    if not unit.facts.runs_blocks:
-        x = code.resize(code.fixed(THREAD, Thread, "x"), 32)
-        code.lines += [f"call void @f0({THREAD}, i64 0, {x})", "ret void"]
-        return "\n".join((f"define void @{ENTRY}({THREAD}) {_ATTRIBUTES} {{", *code.lines, "}"))
-    width = code.resize(code.fixed(code.fixed(THREAD, Thread, "worker"), Worker, "block_x"), 32)
-    # Threads that never synchronise are independent, unless the loop gives them one frame.
-    independent = "" if unit.has_locals else ", !llvm.loop !2"
-    setup = "\n".join(code.lines)
-    return f"""define void @{ENTRY}({THREAD}) {_ATTRIBUTES} {{
-start:
-{setup}
-br label %row
-row:
-%x = phi i32 [0, %start], [%next, %row]
-call void @f0({THREAD}, i64 0, i32 %x)
-%next = add nuw nsw i32 %x, 1
-%more = icmp ult i32 %next, {width.text}
-br i1 %more, label %row, label %end{independent}
-end:
-ret void
-}}
-!2 = distinct !{{!2, !{{!"llvm.loop.parallel_accesses", {ACCESS_GROUP}}}}}"""
+def _specialisations(unit: Unit, inlining: str) -> str:
+    texts = []
+    for alias, (name, how) in unit.specialisations.items():
+        native = unit.natives[name]
+        parameters = [f"i64 %a{index}" for index in range(len(native.parameters))]
+        arguments = ", ".join((*parameters[:2], f"i64 {how}", *parameters[3:]))
+        call = f"call {native.result} @{symbol(name)}({arguments})"
+        body = f"{call}\nret void" if native.result == "void" else f"%r = {call}\nret i64 %r"
+        header = f"{native.result} @{alias}({', '.join(parameters)}) {inlining} {ATTRIBUTES}"
+        texts.append(f"\ndefine internal {header} {{\n{body}\n}}")
+    return "".join(texts)
 
 
 def _natives(unit: Unit, *, inlines: bool) -> str:

@@ -2,11 +2,9 @@
 
 from nfc_tools.executor import model
 from nfc_tools.executor.device.state import Block, Thread, Worker
-from nfc_tools.executor.translate.ir import THREAD, Builder, Unsupported, Value, integer
+from nfc_tools.executor.translate.ir import THREAD, THREAD_X, Builder, Unsupported, Value, integer
 from nfc_tools.executor.translate.unit import RESERVED_SHARED, Unit
 
-# Every function is given it, since a kernel that never waits runs a row of threads in one loop.
-THREAD_X = Value("i32", "%x")
 _CONSTANTS = {"WARP_SZ": 32, "nwarpid": 64, "nsmid": model.MULTIPROCESSORS, "gridid": 1}
 _EXTENTS = {"ntid": "block", "nctaid": "grid"}
 _CLOCKS = ("clock", "clock64", "globaltimer", "globaltimer_lo")

@@ -57,6 +57,8 @@ class Facts(Struct):
     waits: bool = False
     is_order_sensitive: bool = False
     runs_blocks: bool = False
+    # How many barriers and shuffles the lockstep scheduler is to deal with.
+    stretches: int = 0
     instructions: int = 0
 
 
@@ -108,7 +110,12 @@ class Unit:
         self.functions = [kernel.name]
         self.calls: dict[int, set[int]] = {}
         self.definitions: list[str] = []
+        self.specialises = False
+        self.specialisations: dict[str, tuple[str, int]] = {}
         self.has_locals = False
+        self.tries_stretches = False
+        # Where each stretch after the first starts, by its number.
+        self.resumptions: dict[int, int] = {}
         # Whether a thread uses its own record, so that a row of threads cannot share one.
         self.needs_own_thread = False
         # Whether the kernel itself is a library's, such as one of Thrust's.
@@ -135,6 +142,11 @@ class Unit:
         offset = (end + 15) // 16 * 16 if variable.size else DYNAMIC_SHARED_OFFSET
         shared.append(Named(variable.name, variable.size, offset))
         return len(shared) - 1, offset
+
+    def specialised(self, function: object, how: int) -> str:
+        name = getattr(function, "__name__", "")
+        self.specialisations[f"{name}.{how}"] = name, how
+        return f"{name}.{how}"
 
     def reaches(self, caller: int, callee: int) -> bool:
         return callee in closure([caller], self.calls)
