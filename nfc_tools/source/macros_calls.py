@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from nfc_tools.source.macros import LINE_NAMES, Macros
-from nfc_tools.source.macros_lines import LineUses, Use
+from nfc_tools.source.macros_lines import LineUses, Use, is_reporting
 from nfc_tools.source.tokens import Words, arguments, enclosing, is_name
 
 _OPAQUE = rb"""/\*.*?\*/|//[^\n]*+|"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])+'"""
@@ -50,7 +50,11 @@ def line_parameters(macros: Macros, texts: Sequence[bytes]) -> dict[tuple[bytes,
         if key not in verdicts:
             verdicts[key] = None
             each = {uses.of_parameter(*found) for found in _definitions(*key, texts)}
-            verdicts[key] = False if False in each else True if each == {True} else None
+            if each == {True}:
+                verdicts[key] = True
+            # A function that keeps the line for later is judged by its name.
+            elif False in each or (each and not is_reporting(key[0])):
+                verdicts[key] = False
         return verdicts[key]
 
     uses = LineUses(macros, judge)

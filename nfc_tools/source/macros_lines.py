@@ -31,6 +31,7 @@ _DERIVES_VALUE = re.compile(
     rb"\w*(?:hash|seed|sum)|key|u?id|rand\w*|mix|uniq\w*|crc|fnv|tag|slot|index|make|pair|tuple"
     rb"|register|record|insert|emplace|push|store|add|set"
 )
+_COMPARES = re.compile(rb"eq|ne|lt|le|gt|ge|equals?")
 _BUILDS_TEXT = re.compile(rb"(?:to_?)?string|sn?printf(?:_s)?|format|str|static_cast|int", re.I)
 _FILE_NAMES = frozenset((b"__FILE__", b"__FILE_NAME__", b"__func__", b"__FUNCTION__", b"file"))
 _ARITHMETIC = frozenset(b"+ - * / % ^ & | += ^= |=".split())
@@ -149,7 +150,8 @@ class LineUses:
         is_discarded = word_at(words, opening - 2) in (b"", b")", b"else", b"::", *_STATEMENT_ENDS)
         is_discarded &= word_at(words, closing(words, opening) + 1) in (b"", b";", b"<<")
         has_text = has_file or any(map(is_string, words[opening : statement.stop]))
-        return is_name(callee) and is_reporting(callee) and (has_text or is_discarded)
+        is_report = is_reporting(callee) and not _has_part(callee, _COMPARES)
+        return is_name(callee) and is_report and (has_text or is_discarded)
 
     def of_parameter(self, body: Words, name: bytes) -> bool | None:
         """True if a function only reports this parameter, and False if it computes with it."""

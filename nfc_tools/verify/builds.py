@@ -38,6 +38,7 @@ _CLOCK = (
     '__TIMESTAMP__="Mon Jan 99 99:99:99 1999"',
 )
 _SLOTS = 8
+_SYMBOLS_OF_A_LARGE_SOURCE = 300
 
 
 class Compiled(Struct):
@@ -77,18 +78,22 @@ class Compilers:
             if failed and not any("No such file" in error.message for error in failed):
                 # The error may be of our own making, and must be shown as the user would get it.
                 result = self._compare(plan, pins_messages=False)
+            elif _may_be_inlining(result):
+                plain = self._compare(plan, pins_messages=True, level="-O0")
+                result = plain if plain.targets and not plain.mismatches else result
         except NfcError as error:
             return Result(plan, str(error))
         return result
 
-    def _compare(self, plan: Plan, *, pins_messages: bool) -> Result:
+    def _compare(self, plan: Plan, *, pins_messages: bool, level: str = "-O2") -> Result:
         sides = plan.old, plan.new
         pins_lines = pins_messages and not any(map(self._uses_lines_as_data, sides))
+        flags = [level, *[f"-D__LINE__={instrument.ANY_LINE}"] * pins_lines]
         # The name leaves the new side out, so that the old one is cached across edits.
         name = digest(str(self._sources.store.top), plan.old.path, plan.configuration)
         with _folder(name if self._has_cache else None) as folder:
             (old, before), (new, after) = [
-                self._compile(side, folder, pins_messages, pins_lines) for side in sides
+                self._compile(side, folder, flags, pins_messages) for side in sides
             ]
         if old.error or new.error:
             return Result(plan, old=old, new=new)
@@ -109,7 +114,7 @@ class Compilers:
         )
 
     def _compile(
-        self, side: Side, folder: Path, pins_messages: bool, pins_lines: bool
+        self, side: Side, folder: Path, flags: list[str], pins_messages: bool
     ) -> tuple[Compiled, dict[str, Program]]:
         sources, tree = self._sources, folder / "tree"
         paths = [path for path in (side.path, *side.headers) if side.revision.files[path].is_file]
@@ -133,11 +138,10 @@ class Compilers:
             options = replace(
                 options, include_dirs=(*options.include_dirs, str(folder / "shadows"))
             )
-        flags = ["-O2", *([f"-D__LINE__={instrument.ANY_LINE}"] * pins_lines)]
         if side.language == "cuda":
-            flags += ["-c", "-lineinfo", "-Xptxas=-v", f"-Xcompiler={','.join(_HOST_FLAGS)}"]
+            flags = [*flags, "-c", "-lineinfo", "-Xptxas=-v", f"-Xcompiler={','.join(_HOST_FLAGS)}"]
         else:
-            flags += _HOST_FLAGS
+            flags = [*flags, *_HOST_FLAGS]
         source = SourceFile(tree / side.path, side.language)
         # A builder looks at each path once, and this path holds each revision in turn.
         build = self._builder.renewed().build(
@@ -169,6 +173,15 @@ class Compilers:
             nvcc_flags=flags(options.nvcc_flags + late),
             host_flags=flags(options.host_flags + late),
         )
+
+
+def _may_be_inlining(result: Result) -> bool:
+    """In a large source the inliner's budget runs out, at a place that depends on the order of
+    the headers. Unoptimised code has no such noise, and proves as much where it is equal."""
+    is_large = (
+        result.new is not None and len(result.new.coverage.symbols) > _SYMBOLS_OF_A_LARGE_SOURCE
+    )
+    return is_large and {each.target for each in result.mismatches} == {"host"}
 
 
 @contextmanager

@@ -134,6 +134,8 @@ def test_spacing_that_only_reaches_a_string_is_data(header, call):
         (CHECK + "#define RUN() launch(__LINE__)", "CHECK(RUN());"),
         (CHECK, "CHECK(launch(__LINE__));"),
         ("void check_in(int line) { seen[line] = 1; }", "check_in(__LINE__);"),
+        ("void mark(const char* f, int line) { last = line; }", "mark(__FILE__, __LINE__);"),
+        ("", "EXPECT_EQ(place.line(), __LINE__);"),
         ("#define LOG_SEED(x) x = __LINE__", "LOG_SEED(a);"),
     ],
 )

@@ -18,6 +18,7 @@ import pytest
 from nfc_tools.project.revisions import Change, Revision
 from nfc_tools.source.tokens import Tokens, closing, is_name
 from nfc_tools.verify import comparisons, stage
+from nfc_tools.verify.comparisons import Comparison
 from nfc_tools.verify.outline import Outline
 
 FOLDER = Path(os.environ.get("NFC_VERIFY_FOLDER", Path(__file__).parents[2] / "kernels"))
@@ -146,7 +147,8 @@ def judge(workspace):
     def run(kinds, number, *, compiles):
         rng = random.Random(3)
         paths = list(texts) if LARGE_RUN or not compiles else list(texts)[:6]
-        weights = [1 if path.endswith(".cu") else 0.2 for path in paths]
+        # Small files compile sooner.
+        weights = [(1 if path.endswith(".cu") else 0.05) / len(texts[path]) for path in paths]
         edits = {}
         for attempt in range(number * 20):
             kind = kinds[attempt % len(kinds)]
@@ -154,23 +156,23 @@ def judge(workspace):
             if len(edits) < number and (text := (CHANGING | HARMLESS)[kind](texts[path], rng)):
                 edits[Change(path, path, base.files[path], store.add(text))] = kind
         assert len(edits) == number
-        pairs = [
-            comparisons.Comparison(kind, base, base.after([change]), [change])
-            for change, kind in edits.items()
-        ]
-        _, verdicts = stage.run(project, store, pairs, compiles=compiles)
-        print(
-            *sorted(
-                Counter((each.title, each.verdict, each.evidence) for each in verdicts).items()
-            ),
-            sep="\n",
-        )
-        for change, verdict in zip(edits, verdicts, strict=True):
-            if compiles and verdict.verdict != ("same" if verdict.title in HARMLESS else "changed"):
-                lines = set(store.read(change.new.id).split(b"\n")) - set(
-                    texts[change.path].text.split(b"\n")
-                )
-                print(verdict.verdict, change.path, verdict.reason, sorted(lines)[:1])
+        verdicts = []
+        # In batches, so that a large run shows its progress.
+        for start in range(0, number, 20 if compiles else number):
+            batch = list(edits)[start : start + (20 if compiles else number)]
+            pairs = [Comparison(edits[each], base, base.after([each]), [each]) for each in batch]
+            found = stage.run(project, store, pairs, compiles=compiles)[1]
+            for change, verdict in zip(batch, found, strict=True):
+                if compiles and verdict.verdict != (
+                    "same" if verdict.title in HARMLESS else "changed"
+                ):
+                    lines = store.read(change.new.id).split(b"\n")
+                    edited = [line for line in lines if line not in texts[change.path].text]
+                    print(verdict.verdict, change.path, verdict.reason, edited[:1])
+            verdicts += found
+            print(
+                len(verdicts), dict(Counter(f"{each.title}: {each.verdict}" for each in verdicts))
+            )
         return verdicts
 
     return run
