@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache
 
+from nfc_tools.lint.analysis.planning import traces_of
 from nfc_tools.lint.analysis.terms import forget_terms
-from nfc_tools.lint.analysis.traces import traces_of
 from nfc_tools.lint.outcome import Job, Outcome, finding_for
 from nfc_tools.lint.rule import ARGUMENT_LABEL, Fault, File, load, rule_names, span_of
 from nfc_tools.lint.suppressions import suppressions_in
@@ -34,6 +34,9 @@ def lint_file(job: Job) -> Outcome:
         return Outcome(problem=CRASHED)
     except RecursionError:
         return Outcome(problem="is nested too deeply to be checked; exclude it")
+    except Exception as error:
+        # A fault of nfc's own on one file must not cost the results of the others.
+        return Outcome(problem=f"made nfc fail with {error!r}; exclude it, and please report it")
     finally:
         forget_terms()
         if gc.get_count()[0] > _MAX_GARBAGE:

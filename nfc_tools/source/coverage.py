@@ -1,6 +1,7 @@
 """Which code clang did not keep, so that it is never taken for clean."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
@@ -75,4 +76,5 @@ def _lost_initializer(variable: Cursor) -> bool:
 
 
 def _holds(offsets: list[int], start: int, end: int) -> bool:
-    return any(start <= offset < end for offset in offsets)
+    """`offsets` is sorted."""
+    return bisect_left(offsets, start) < bisect_left(offsets, end)

@@ -1,6 +1,7 @@
 """Reads a file into the kernel model, on both sides of `__CUDA_ARCH__`, and says what it missed."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
@@ -70,7 +71,7 @@ def functions_at(request: Request, offsets: list[int]) -> Iterator[list[Function
 def _add_side(reading: Reading, side: Parse, path: str, wanted: list[Range]) -> list[Range]:
     """Adds the functions that touch `wanted`, and returns where they are."""
     declarations = Declarations(side, path)
-    errors = [place.start for _, place, _ in side.errors if place.path == path]
+    errors = sorted(place.start for _, place, _ in side.errors if place.path == path)
     kept = []
     for cursor in declarations.definitions:
         span = cursor.span()
@@ -80,7 +81,7 @@ def _add_side(reading: Reading, side: Parse, path: str, wanted: list[Range]) -> 
         reading.functions.append(function)
         if function.definition.body is not None:
             kept.append((span.start, span.end))
-            inside = [offset for offset in errors if span.start <= offset < span.end]
+            inside = errors[bisect_left(errors, span.start) : bisect_left(errors, span.end)]
             reading.unread += coverage.dropped_statements(function, side.code[path], inside)
     reading.syntax_errors += _syntax_errors(side, path)
     return kept
@@ -106,7 +107,8 @@ def _measure(reading: Reading, code: bytes, kept: list[Range], inactive: list[Ra
     plain = coverage.blanked(code, coverage.directives(code))
     active = coverage.blanked(plain, inactive)
     in_text = list(coverage.device_functions(active))
-    lost = [function for function in in_text if not _overlaps([function], kept)]
+    not_kept = coverage.blanked(active, kept)
+    lost = [(start, end) for start, end in in_text if not_kept[start:end] == active[start:end]]
     reading.unread = sorted(
         (start, end) for start, end in {*reading.unread, *lost} if active[start:end].strip()
     )

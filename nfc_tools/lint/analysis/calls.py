@@ -3,20 +3,13 @@
 from itertools import chain, repeat
 
 from nfc_tools.lint.analysis.algebra import field, with_field
-from nfc_tools.lint.analysis.events import (
-    Context,
-    Dim3,
-    Invocation,
-    KernelLaunch,
-    Scope,
-    Trace,
-    Value,
-)
+from nfc_tools.lint.analysis.events import Context, Dim3, Invocation, KernelLaunch, Scope, Value
 from nfc_tools.lint.analysis.library import Library, may_synchronise
 from nfc_tools.lint.analysis.memory import is_pointer
 from nfc_tools.lint.analysis.operations import dim3
 from nfc_tools.lint.analysis.state import Argument, Cell, Place
 from nfc_tools.lint.analysis.terms import RUNTIME, ZERO, Term, fresh, make
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source import model
 from nfc_tools.source.model import UNKNOWN, Function, FunctionName, Node, Type, Variable
 

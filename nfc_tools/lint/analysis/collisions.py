@@ -7,7 +7,7 @@ from itertools import product
 from msgspec import Struct
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons, negate, substitute
-from nfc_tools.lint.analysis.events import Access, Repeat, Trace
+from nfc_tools.lint.analysis.events import Access, Repeat
 from nfc_tools.lint.analysis.sampling import (
     DISTINCT_UNKNOWNS,
     EQUAL_UNKNOWNS,
@@ -30,6 +30,7 @@ from nfc_tools.lint.analysis.terms import (
     atoms_of,
     remembered,
 )
+from nfc_tools.lint.analysis.trace import Trace
 
 # The threads that touch each address, on each trip of the loops that the two accesses share.
 Footprint = dict[tuple[int, ...], list[Thread]]
@@ -72,7 +73,7 @@ class Collisions:
         self._footprints: dict[object, tuple[Footprint, int]] = {}
 
     def find(self, first: Access, since: Earlier, second: Access) -> Collision | None:
-        if not _may_overlap(first, second):
+        if not _may_overlap(first, second) or _is_private(first, second):
             return None
         shared: list[Term] = []
         shifted: dict[Term, Term] = {}
@@ -185,6 +186,13 @@ def _may_overlap(first: Access, second: Access) -> bool:
             and not (first.offset.flags | second.offset.flags) & DATA
         )
     return True
+
+
+def _is_private(first: Access, second: Access) -> bool:
+    """`tile[threadIdx.x]` twice, which is most pairs, needs no sample."""
+    offset = first.offset
+    is_own = offset is second.offset and first.size is second.size and not offset.flags & TRIP
+    return is_own and all(atom.op == "thread" for atom in offset.args) and bool(offset.args)
 
 
 def _unknown_sizes(access: Access) -> set[Term]:

@@ -5,17 +5,9 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from nfc_tools.lint.analysis.algebra import negate
-from nfc_tools.lint.analysis.events import (
-    Barrier,
-    Branch,
-    Event,
-    Exit,
-    Repeat,
-    Scope,
-    Trace,
-    nested,
-)
+from nfc_tools.lint.analysis.events import Barrier, Branch, Event, Exit, Repeat, Scope, nested
 from nfc_tools.lint.analysis.terms import THREAD, UNSURE, Term, remembered
+from nfc_tools.lint.analysis.trace import Trace
 
 
 class Fork(Struct, frozen=True):

@@ -1,14 +1,10 @@
 """What a symbolic run of a function leaves for the rules."""
 
-from collections import defaultdict
-from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Literal
 
 from msgspec import Struct
 
-from nfc_tools.lint.analysis.ranges import Ranges
-from nfc_tools.lint.analysis.terms import ONE, Term, axis_of, walk
-from nfc_tools.lint.rule import File
+from nfc_tools.lint.analysis.terms import Term, axis_of, walk
 from nfc_tools.source.model import Function, Node, Type, Variable
 
 Space = Literal["shared", "local", "global"]
@@ -179,66 +175,6 @@ class Declared(Event, eq=False):
     # For memory: the base of its addresses, and its size in bytes unless the launch sets that.
     base: Term | None = None
     size: Term | None = None
-
-
-E = TypeVar("E", bound=Event)
-
-
-class Trace:
-    def __init__(self, file: File, function: Function, launch: KernelLaunch | None) -> None:
-        self.file = file
-        self.function = function
-        self.launch = launch
-        self.on_device = function.side != "host"
-        # All the traces of the file.
-        self.siblings: list[Trace] = []
-        # Accesses to shared and global memory, barriers and exits, nested as the code is.
-        self.flow: list[Event] = []
-        # Every event, in the order of the run.
-        self.events: list[Event] = []
-        # For a value read from memory, the last value written to that array.
-        self.stored: dict[Term, Term] = {}
-        self.block: Dim3 = (ONE, ONE, ONE)
-        self._ranges: dict[tuple[Term, ...], Ranges] = {}
-
-    def all(self, kind: type[E]) -> list[E]:
-        return self._by_kind[kind]  # type: ignore[return-value]
-
-    def kernel_traces(self, launch: KernelLaunch) -> list["Trace"]:
-        """The runs of the kernel that a launch starts: the one for this launch, if there is one."""
-        runs = [trace for trace in self.siblings if trace.function is launch.kernel]
-        return [trace for trace in runs if trace.launch is launch] or runs
-
-    def ranges(self, event: Event) -> Ranges:
-        guards = event.context.guards
-        if guards not in self._ranges:
-            self._ranges[guards] = Ranges(guards)
-        return self._ranges[guards]
-
-    def between(self, first: Event | None, second: Event | None) -> list[Event]:
-        """From `first` up to `second`, where None is the start or the end of the run."""
-        start, end = (self._positions[each] if each else None for each in (first, second))
-        return self.events[start:end]
-
-    @cached_property
-    def strided_loops(self) -> list[Repeat]:
-        """The grid-stride loops."""
-        return [loop for loop in self.all(Repeat) if loop.grid_axes]
-
-    @cached_property
-    def global_accesses(self) -> list[Access]:
-        return [access for access in self.all(Access) if access.space == "global"]
-
-    @cached_property
-    def _positions(self) -> dict[Event, int]:
-        return {event: position for position, event in enumerate(self.events)}
-
-    @cached_property
-    def _by_kind(self) -> dict[type[Event], list[Event]]:
-        by_kind = defaultdict(list)
-        for event in self.events:
-            by_kind[type(event)].append(event)
-        return by_kind
 
 
 def nested(events: list[Event]) -> list[Event]:

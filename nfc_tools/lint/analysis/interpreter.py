@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from nfc_tools.lint.analysis.algebra import apply, field
-from nfc_tools.lint.analysis.events import Declared, Dim3, Exit, KernelLaunch, Scope, Trace, Value
+from nfc_tools.lint.analysis.events import Declared, Dim3, Exit, KernelLaunch, Scope, Value
 from nfc_tools.lint.analysis.loops import Loops
 from nfc_tools.lint.analysis.operations import dim3
 from nfc_tools.lint.analysis.state import Departure
 from nfc_tools.lint.analysis.terms import BLOCK, ONE, RUNTIME, THREAD, ZERO, Term, constant, make
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source import model
 from nfc_tools.source.model import LONG, Expression, Node, Variable
 

@@ -4,15 +4,7 @@ from collections import Counter
 from functools import reduce
 
 from nfc_tools.lint.analysis.algebra import field, pointer, with_field
-from nfc_tools.lint.analysis.events import (
-    Access,
-    Declared,
-    Subscript,
-    Trace,
-    Value,
-    region_of,
-    space_of,
-)
+from nfc_tools.lint.analysis.events import Access, Declared, Subscript, Value, region_of, space_of
 from nfc_tools.lint.analysis.state import Cell, Place, Slot, State
 from nfc_tools.lint.analysis.terms import (
     DATA,
@@ -26,6 +18,7 @@ from nfc_tools.lint.analysis.terms import (
     make,
     multiply,
 )
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source import model
 from nfc_tools.source.model import UNKNOWN, Expression, Node, Type, Variable
 

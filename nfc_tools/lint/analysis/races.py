@@ -14,17 +14,18 @@ from nfc_tools.lint.analysis.events import (
     Exit,
     Repeat,
     Scope,
-    Trace,
     nested,
     region_of,
 )
 from nfc_tools.lint.analysis.shapes import name_of
 from nfc_tools.lint.analysis.terms import THREAD, remembered
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 # The accesses that no barrier has followed yet. None stands for a point that is never reached.
 Pending = dict[Access, Earlier]
 
+_MAX_PENDING = 64
 _VERBS = {"read": "reads", "write": "writes", "atomic": "updates"}
 
 
@@ -96,7 +97,7 @@ class _Search:
             if isinstance(event, Access):
                 if event.space == "shared":
                     self._check(event, pending)
-                    after = {**pending, event: Earlier()} if adds else pending
+                    after = _with(pending, event) if adds else pending
             elif isinstance(event, Barrier):
                 after = _past(event, pending)
             elif isinstance(event, Exit):
@@ -152,6 +153,18 @@ class _Search:
             key = (first.node, first.context.calls, second.node, second.context.calls)
             if key not in self.races and (found := self._collisions.find(first, state, second)):
                 self.races[key] = Race(first, second, found, state.wrapped)
+
+
+def _with(pending: Pending, access: Access) -> Pending:
+    """An access to the same place by the same threads stands in for an earlier one."""
+    pattern = _pattern(access)
+    kept = [each for each in pending.items() if _pattern(each[0]) != pattern]
+    return {**dict(kept[-_MAX_PENDING:]), access: Earlier()}
+
+
+def _pattern(access: Access) -> object:
+    context = access.context
+    return access.offset, access.base, access.mode, access.field, context.loops, context.guards
 
 
 def _past(barrier: Barrier, pending: Pending) -> Pending:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import INTEGER_OPS
-from nfc_tools.lint.analysis.events import Access, Subscript, Trace
+from nfc_tools.lint.analysis.events import Access, Subscript
 from nfc_tools.lint.analysis.terms import (
     DATA,
     ONE,
@@ -24,6 +24,7 @@ from nfc_tools.lint.analysis.terms import (
     flags_of,
     walk,
 )
+from nfc_tools.lint.analysis.trace import Trace
 
 WARP_SIZE = 32
 

@@ -1,11 +1,12 @@
 """Forms of terms that several rules look for."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import reduce
 from math import inf, prod
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
-from nfc_tools.lint.analysis.events import Declared, Event, Trace, Value
+from nfc_tools.lint.analysis.events import Declared, Dim3, Event, KernelLaunch, Value
 from nfc_tools.lint.analysis.terms import (
     DATA,
     RUNTIME,
@@ -13,18 +14,20 @@ from nfc_tools.lint.analysis.terms import (
     ZERO,
     Term,
     constant,
+    multiply,
     polynomial,
     subtract,
     walk,
     without,
 )
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source.model import Node
 
 DEVICE_ALLOCATORS = ("cudaMalloc", "cudaMallocAsync", "cudaMallocPitch")
 
 _FEW = re.compile(
     r"(?!.*(?:dim|stride|len|head_?size))"
-    r"(?:.*(?:head|expert|group|split|layer|warp|thread|top_?k|beam|tile).*"
+    r"(?:.*(?:head|expert|channel_|group|split|layer|warp|thread|top_?k|beam|tile).*"
     r"|(?:block|grid)_?(?:size|[xyz])\d*|nh|[xyz])",
     re.IGNORECASE,
 )
@@ -37,9 +40,11 @@ def sizes_in(*terms: Term) -> set[Term]:
     return {term for term in found if term.op in _SIZE_LEAVES and term.flags & RUNTIME}
 
 
-def is_few(size: Term) -> bool:
+def is_few(trace: Trace, size: Term) -> bool:
     """Whether a size's name says that it counts something of which models have few."""
-    return size.op != "block" and bool(_FEW.fullmatch(name_of(size)))
+    return size.op != "block" and any(
+        map(_FEW.fullmatch, (name_of(size), *names_of(trace, [size])))
+    )
 
 
 def is_divisibility_known(guards: Iterable[Term], *terms: Term) -> bool:
@@ -69,8 +74,7 @@ def is_capped_at_run_time(event: Event, *terms: Term) -> bool:
 
 def names_of(trace: Trace, sizes: Iterable[Term]) -> list[str]:
     """What the code calls each size: the first variable that holds it, or else its own name."""
-    held = {each.value.term: each.variable.name for each in reversed(trace.all(Declared))}
-    return [held.get(size) or name_of(size) for size in sizes]
+    return [trace.names.get(size) or name_of(size) for size in sizes]
 
 
 def is_multiple(guards: Iterable[Term], count: Term, divisor: Term) -> bool:
@@ -144,6 +148,15 @@ def sources_of(trace: Trace, term: Term, through: Iterable[str]) -> Iterator[Ter
 def is_allocated(term: Term) -> bool:
     """Whether a pointer was set by `cudaMalloc` or the like, whose call is then its argument."""
     return term.op == "result" and any(name_of(call) in DEVICE_ALLOCATORS for call in term.args[:1])
+
+
+def distinct(trace: Trace, shape: Callable[[KernelLaunch], Dim3]) -> Iterable[KernelLaunch]:
+    """The first launch of each shape: the arms of a dispatch table share their faults."""
+    first: dict[Hashable, KernelLaunch] = {}
+    for launch in trace.all(KernelLaunch):
+        key = shape(launch), trace.ranges(launch).most(reduce(multiply, shape(launch)))
+        first.setdefault(key, launch)
+    return first.values()
 
 
 def where_set(trace: Trace, value: Value, message: str) -> tuple[tuple[Node, str], ...]:

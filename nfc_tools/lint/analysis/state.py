@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct
 
 from nfc_tools.lint.analysis.algebra import all_of, apply, conjuncts, negate, select
-from nfc_tools.lint.analysis.events import Branch, Context, Event, Trace, Value
+from nfc_tools.lint.analysis.events import Branch, Context, Event, Value
 from nfc_tools.lint.analysis.terms import ONE, ZERO, Term
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source.model import Expression, Node, Type, Variable
 
 T = TypeVar("T")

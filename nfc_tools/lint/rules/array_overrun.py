@@ -33,7 +33,7 @@ from collections.abc import Iterator
 from math import inf
 
 from nfc_tools.lint.analysis.algebra import comparisons
-from nfc_tools.lint.analysis.events import Access, KernelLaunch, Subscript, Trace, space_of
+from nfc_tools.lint.analysis.events import Access, KernelLaunch, Subscript, space_of
 from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.sampling import (
     DISTINCT_UNKNOWNS,
@@ -56,6 +56,7 @@ from nfc_tools.lint.analysis.terms import (
     axis_of,
     walk,
 )
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, called_from
 
 _MAX_COUNTERS = 3

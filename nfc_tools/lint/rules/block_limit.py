@@ -29,9 +29,11 @@ import re
 from collections.abc import Iterator
 from functools import reduce
 
-from nfc_tools.lint.analysis.events import KernelLaunch, Trace
+from nfc_tools.lint.analysis.events import KernelLaunch
 from nfc_tools.lint.analysis.ranges import MAX_BLOCK_SIZE
 from nfc_tools.lint.analysis.shapes import (
+    distinct,
+    has_unknown_constant,
     is_capped_at_run_time,
     is_validated,
     name_of,
@@ -41,6 +43,7 @@ from nfc_tools.lint.analysis.shapes import (
     where_set,
 )
 from nfc_tools.lint.analysis.terms import RUNTIME, multiply, walk
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 _MAX_DEPTH = 64
@@ -49,7 +52,7 @@ _HELP = f"use at most {MAX_BLOCK_SIZE:,} threads, and loop over the rest in the 
 
 
 def check(trace: Trace) -> Iterator[Fault]:
-    for launch in trace.all(KernelLaunch):
+    for launch in distinct(trace, lambda each: each.block):
         threads = reduce(multiply, launch.block)
         if (threads.value or 0) > MAX_BLOCK_SIZE:
             message = (
@@ -78,7 +81,11 @@ def _unbounded(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
 def _is_sized_by_data(trace: Trace, launch: KernelLaunch) -> bool:
     sizes = sizes_in(*launch.block)
     names = names_of(trace, sizes)
-    if not sizes or any(_CHOSEN.search(name_of(size)) for size in sizes):
+    if (
+        not sizes
+        or has_unknown_constant(*launch.block)
+        or any(_CHOSEN.search(name_of(size)) for size in sizes)
+    ):
         return False
     # A size that the kernel is told about is an extent of the data.
     is_passed = sizes <= sizes_in(*(value.term for value in launch.arguments))

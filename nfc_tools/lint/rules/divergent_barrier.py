@@ -36,10 +36,11 @@ from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import conjuncts
 from nfc_tools.lint.analysis.divergence import Fork, forks_before
-from nfc_tools.lint.analysis.events import Access, Barrier, Repeat, Trace
+from nfc_tools.lint.analysis.events import Access, Barrier, Repeat, nested
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample
 from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_divisibility_known, sizes_in
 from nfc_tools.lint.analysis.terms import THREAD, Term, axis_of, walk
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, called_from
 
 _TRIPS = range(40)
@@ -51,7 +52,7 @@ def check(trace: Trace) -> Iterator[Fault]:
         if barrier.scope not in ("block", "grid"):
             continue
         fork = next((fork for fork in forks if _splits_block(trace, fork)), None)
-        if fork is None or fork.event in reported:
+        if fork is None or fork.event in reported or _tests_block_shape(fork, barrier):
             continue
         if fork.exit is None:
             reported.add(fork.event)
@@ -81,7 +82,7 @@ def _splits_block(trace: Trace, fork: Fork) -> bool:
     if not trace.ranges(fork.event).varies(condition):
         return False
     launched = dict(zip("xyz", trace.launch.block, strict=True)) if trace.launch else {}
-    sides = condition.args
+    sides = [side.args[0] if side.op == "same" else side for side in condition.args]
     if any(side.op == "thread" and launched.get(axis_of(side)[0]) in sides for side in sides):
         return False
     # A template argument may well make all threads of a block share one row.
@@ -98,6 +99,14 @@ def _splits_block(trace: Trace, fork: Fork) -> bool:
     return not isinstance(fork.event, Repeat) or _trips_differ(trace, fork.event.counter, condition)
 
 
+def _tests_block_shape(fork: Fork, barrier: Barrier) -> bool:
+    """Code that serves several shapes of block may use the barrier only in those that suit it."""
+    inner = barrier.context.guards[len(fork.event.context.guards) :]
+    shapes = (guard for guard in inner if not guard.flags)
+    is_by_row = all(axis_of(t)[0] != "x" for t in walk(fork.condition) if t.op == "thread")
+    return is_by_row and any(term.op == "block_size" for term in walk(*shapes))
+
+
 def _trips_differ(trace: Trace, counter: Term, condition: Term) -> bool:
     if trace.block[0].value is None:
         return False
@@ -111,6 +120,9 @@ def _skips_shared_write(trace: Trace, fork: Fork, barrier: Barrier) -> bool:
     """Whether those who stay read a place that the leavers would have written."""
     accesses = [each for each in trace.between(fork.event, barrier) if isinstance(each, Access)]
     skipped = {each.base for each in accesses if each.space == "shared" and each.mode == "write"}
+    # The leavers may fill in their places before they go.
+    arms = nested([fork.event])
+    skipped -= {each.base for each in arms if isinstance(each, Access) and each.mode == "write"}
     sizes = sizes_in(fork.condition)
     for read in trace.between(barrier, None) if sizes else ():
         if isinstance(read, Access) and read.mode != "write" and read.base in skipped:

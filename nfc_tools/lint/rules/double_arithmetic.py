@@ -21,7 +21,8 @@ __global__ void halve(float* data) {
 
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import Promotion, Trace
+from nfc_tools.lint.analysis.events import Promotion
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 

@@ -30,7 +30,7 @@ __global__ void total(const float* data, float* sum) {
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import comparisons, negate
-from nfc_tools.lint.analysis.events import Access, Barrier, Branch, Event, Trace
+from nfc_tools.lint.analysis.events import Access, Barrier, Branch, Event
 from nfc_tools.lint.analysis.sampling import WARP_SIZE
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
@@ -46,6 +46,7 @@ from nfc_tools.lint.analysis.terms import (
     subtract,
     walk,
 )
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 _ORDERS_BLOCK = ("block", "grid", "unknown")

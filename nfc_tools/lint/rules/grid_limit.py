@@ -27,10 +27,18 @@ import re
 from collections.abc import Iterator
 from math import inf
 
-from nfc_tools.lint.analysis.events import KernelLaunch, Narrowing, Trace
+from nfc_tools.lint.analysis.events import KernelLaunch, Narrowing
 from nfc_tools.lint.analysis.ranges import MAX_GRID_YZ
-from nfc_tools.lint.analysis.shapes import is_validated, name_of, names_of, sizes_in, where_set
+from nfc_tools.lint.analysis.shapes import (
+    distinct,
+    is_validated,
+    name_of,
+    names_of,
+    sizes_in,
+    where_set,
+)
 from nfc_tools.lint.analysis.terms import ONE, RUNTIME, Term, walk
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 # Names of counts that stay small, and names that say nothing.
@@ -42,7 +50,7 @@ _TILE = 16
 
 
 def check(trace: Trace) -> Iterator[Fault]:
-    for launch in trace.all(KernelLaunch):
+    for launch in distinct(trace, lambda each: each.grid):
         _, y, z = launch.grid
         for axis, extent, other in (("y", y, z), ("z", z, y)):
             # A whole dim3 that comes from elsewhere says nothing about its extents.
@@ -64,7 +72,8 @@ def _is_checked(launch: KernelLaunch, extent: Term) -> bool:
     """Against a limit that is only known at run time, such as `maxGridSize`."""
     limits = [guard.args[1] for guard in launch.context.guards if guard.args[0] is extent]
     limits += extent.args if extent.op == "min" else ()
-    return any("max" in name_of(size).lower() for size in sizes_in(*limits))
+    is_by_hardware = any("Processor" in name_of(size) for size in sizes_in(extent))
+    return is_by_hardware or any("max" in name_of(size).lower() for size in sizes_in(*limits))
 
 
 def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, other: Term) -> bool:

@@ -29,8 +29,9 @@ __global__ void count(const int* bins, int* totals, int n) {
 
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import Access, Exit, Repeat, Trace, Update
+from nfc_tools.lint.analysis.events import Access, Exit, Repeat, Update
 from nfc_tools.lint.analysis.terms import Term, walk
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 

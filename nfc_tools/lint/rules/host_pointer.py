@@ -30,9 +30,10 @@ import re
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import pointer
-from nfc_tools.lint.analysis.events import Invocation, KernelLaunch, Trace, Value
+from nfc_tools.lint.analysis.events import Invocation, KernelLaunch, Value
 from nfc_tools.lint.analysis.shapes import is_allocated
 from nfc_tools.lint.analysis.terms import ZERO
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 _HOST_ALLOCATORS = ("malloc", "calloc", "std::vector::data")

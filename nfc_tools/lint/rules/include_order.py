@@ -33,7 +33,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import Invocation, Trace
+from nfc_tools.lint.analysis.events import Invocation
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, File
 from nfc_tools.source.lexical import without_comments
 from nfc_tools.source.model import Node, Span

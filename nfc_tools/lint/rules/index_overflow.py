@@ -32,6 +32,7 @@ __global__ void clear_rows(float* data, int width) {
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import permutations
 
 from nfc_tools.lint.analysis.algebra import comparisons
 from nfc_tools.lint.analysis.events import (
@@ -41,7 +42,6 @@ from nfc_tools.lint.analysis.events import (
     Invocation,
     KernelLaunch,
     Product,
-    Trace,
     space_of,
 )
 from nfc_tools.lint.analysis.ranges import INT_MAX
@@ -57,6 +57,7 @@ from nfc_tools.lint.analysis.terms import (
     flags_of,
     walk,
 )
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Edit, Fault, File, called_from, span_of
 from nfc_tools.report.finding import Severity
 from nfc_tools.source.model import Binary, Function, Node, Variable
@@ -99,7 +100,9 @@ class _Evidence:
         if product.widened_at:
             variable = self._wide_variables.get(product.widened_at)
             if trace.on_device:
-                is_likely = (is_spread or factors != 2) and self._is_wanted(product.widened_at)
+                is_likely = (
+                    is_spread or (variable is not None and factors != 2)
+                ) and not self._is_row_number(product)
                 # An author who widened one part of a sum has weighed the others.
                 is_weighed = product.is_beside_wide and not product.term.flags & DATA
                 is_likely = is_likely and (factors > 2 or not is_weighed)
@@ -144,9 +147,8 @@ class _Evidence:
 
     @cached_property
     def _widened_by_launcher(self) -> dict[Term, Node]:
-        launch = self._trace.launch
-        hosts = (run for run in self._trace.siblings if launch in run.all(KernelLaunch))
-        products = (product for run in hosts for product in run.all(Product) if product.size == 8)
+        host = self._trace.runs.launchers.get(self._trace.launch)
+        products = [each for each in host.all(Product) if each.size == 8] if host else []
         return {each.term: each.node for each in products if each.left.is_widened}
 
     def _large_factors(self, product: Product, atoms: tuple[Term, ...]) -> list[Term]:
@@ -156,13 +158,17 @@ class _Evidence:
             for atom in atoms
             if atom.flags & (RUNTIME | TRIP) and atom.op not in ("%", "grid_size")
             if not (atom.op == "/" and set(atoms_of(atom.args[1])) & set(atoms))
-            if not is_few(atom) and self._trace.ranges(product).most(atom) > _SMALL
+            if not is_few(self._trace, atom) and self._trace.ranges(product).most(atom) > _SMALL
         ]
 
-    def _is_wanted(self, widened_at: Node) -> bool:
+    def _is_row_number(self, product: Product) -> bool:
         """A row number that is then multiplied by a 64-bit stride is fine in 32 bits."""
-        wide = self._wide_products.get(widened_at)
-        return not (wide and wide.left.term.flags & wide.right.term.flags & RUNTIME)
+        wide = self._wide_products.values()
+        pairs = (pair for each in wide for pair in permutations((each.left, each.right)))
+        return any(
+            stride.term.flags & RUNTIME and scale_within(row.term, product.term)
+            for row, stride in pairs
+        )
 
     def _is_thread_number(self, product: Product) -> bool:
         """`blockIdx.x * blockDim.x`, with one thread for each element of a 64-bit count."""
@@ -205,10 +211,18 @@ class _Evidence:
         is_flat = all(extent is ONE for extent in (*trace.block[1:], *grid))
         declared = trace.all(Declared) if is_flat and not trace.strided_loops else []
         parameters = (each for each in declared if each.variable.storage == "parameter")
-        counts = {each.value.term for each in parameters if each.variable.type.size == 8}
+        counts = {each.value.term for each in parameters if _is_wide(each)}
         tests = comparisons(branch.condition for branch in self._trace.all(Branch))
         sides = (pair for test in tests for pair in (test.args, test.args[::-1]))
         return [index for index, limit in sides if limit in counts]
+
+
+def _is_wide(parameter: Declared) -> bool:
+    """Whether a parameter has 64 bits, and its launch does not fill it from 32."""
+    source = parameter.value.term.label
+    return all(
+        each.type.size == 8 for each in (parameter.variable, source) if isinstance(each, Variable)
+    )
 
 
 def _may_wrap(trace: Trace, product: Product) -> bool:

@@ -29,7 +29,7 @@ import re
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import pointer
-from nfc_tools.lint.analysis.events import Declared, Reinterpretation, Repeat, Trace
+from nfc_tools.lint.analysis.events import Declared, Reinterpretation, Repeat
 from nfc_tools.lint.analysis.shapes import is_divisibility_known, sizes_in
 from nfc_tools.lint.analysis.terms import (
     DATA,
@@ -42,6 +42,7 @@ from nfc_tools.lint.analysis.terms import (
     polynomial,
     walk,
 )
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, site
 from nfc_tools.report.finding import Severity
 

@@ -29,10 +29,13 @@ PYBIND11_MODULE(ops, m) { m.def("launch", &launch); }
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import Declared, Invocation, KernelLaunch, Trace
-from nfc_tools.lint.rule import Fault
+from nfc_tools.lint.analysis.events import Declared, Invocation, KernelLaunch
+from nfc_tools.lint.analysis.terms import remembered
+from nfc_tools.lint.analysis.trace import Runs, Trace
+from nfc_tools.lint.rule import Fault, File
 
 _GUARD = re.compile(r"(?:CUDA|Device|Stream)Guard|DEVICE_GUARD|[sS]et_?[dD]evice")
+_EXPORT = re.compile(rb'\.def\(\s*"\w+",\s*&?(?:\w+::)*(\w+)')
 _TENSOR = re.compile(r"\b(?:at|torch)::Tensor\b")
 
 
@@ -42,22 +45,28 @@ def check(trace: Trace) -> Iterator[Fault]:
     function, file = trace.function, trace.file
     if not any(_TENSOR.search(file.text(each)) for each in function.definition.parameters):
         return
-    callers = [
-        run for run in trace.siblings if any(c.name == function.name for c in run.all(Invocation))
-    ]
+    callers = [run for run, _ in trace.runs.calls.get(function.name, ())]
     if any(map(_has_guard, callers)):
         return
-    name = re.escape(function.name).encode()
-    is_exported = b"PYBIND11_MODULE" in file.code and re.search(
-        rb'\.def\(\s*"\w+",\s*&?%b\b' % name, file.code
-    )
-    is_odd_one = not callers and any(_launches(run) and _has_guard(run) for run in trace.siblings)
+    is_exported = function.name in _exported(file)
+    is_odd_one = not callers and _guards_some_launch(trace.runs)
     yield Fault(
         _launches(trace)[0].node,
         f"`{function.name}` takes tensors, and uses the current device without setting it",
         "start with `const at::cuda::OptionalCUDAGuard guard(device_of(tensor));`",
         severity="warning" if is_exported or is_odd_one else "advice",
     )
+
+
+@remembered
+def _exported(file: File) -> set[str]:
+    exports = _EXPORT.findall(file.code) if b"PYBIND11_MODULE" in file.code else []
+    return {name.decode() for name in exports}
+
+
+@remembered
+def _guards_some_launch(runs: Runs) -> bool:
+    return any(_launches(run) and _has_guard(run) for run in runs.traces)
 
 
 def _launches(trace: Trace) -> list[Invocation | KernelLaunch]:

@@ -30,9 +30,10 @@ __global__ void scale(const float* in, float* out, int n) {
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from math import gcd
 
 from nfc_tools.lint.analysis.algebra import comparisons
-from nfc_tools.lint.analysis.events import Access, Declared, Trace
+from nfc_tools.lint.analysis.events import Access, Declared
 from nfc_tools.lint.analysis.shapes import (
     is_divisibility_known,
     is_multiple,
@@ -56,6 +57,7 @@ from nfc_tools.lint.analysis.terms import (
     subtract,
     walk,
 )
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, site
 from nfc_tools.source.model import Node
 
@@ -69,11 +71,13 @@ def check(trace: Trace) -> Iterator[Fault]:
     if not trace.on_device:
         return
     accesses = [each for each in trace.global_accesses if not each.offset.flags & UNSURE]
-    reported = set()
+    reported: set[Term | Node] = set()
     for find in (_tested_elsewhere, _never_tested, _only_first_tested, _only_tile_tested):
         for access, cause, reason in find(trace, accesses):
-            if access.base not in reported:
-                reported.add(access.base)
+            # One missing test leaves many accesses open, and the first is enough to show it.
+            is_new = access.base not in reported and cause not in reported
+            reported |= {access.base, cause}
+            if is_new:
                 place = site(access, trace.file)
                 yield Fault(
                     place,
@@ -92,17 +96,18 @@ def _origin(trace: Trace, access: Access) -> Sequence[tuple[Node, str]]:
 
 def _tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
     # Another loop has another counter for the same thing, so indices are compared without them.
-    protected: dict[Term, tuple[Access, Term]] = {}
+    protected: dict[Term, tuple[Access, Term, int]] = {}
     for access in accesses:
         for index, size in _bounds_of(access):
             fixed = parts_where(index, lambda flags: flags and not flags & TRIP)
             if len(index.parts) > 1 and fixed.flags & BLOCK and size.flags & RUNTIME:
-                protected.setdefault(fixed, (access, size))
-    for fixed, (example, size) in protected.items():
+                protected.setdefault(fixed, (access, size, index.flags & TRIP))
+    for fixed, (example, size, is_in_loop) in protected.items():
         if is_divisibility_known(example.context.guards, size):
             continue
         for access in accesses:
-            is_whole = len(fixed.parts) > 1 or access.offset.flags & TRIP
+            # After a loop over the data, its first index may pick a slot for a partial result.
+            is_whole = access.offset.flags & TRIP or not is_in_loop
             if (
                 is_whole
                 and scale_within(access.offset, fixed)
@@ -155,9 +160,14 @@ def _only_first_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect
     for access in accesses if counts else ():
         tests = [test for test in comparisons(access.context.guards) if test.flags & BLOCK]
         for index, size in _bounds_of(access) if len(tests) == 1 else ():
-            scale = scale_within(access.offset, index)
-            rest = subtract(access.offset, multiply(index, scale)) if scale else None
-            if size not in counts or rest is None or rest.flags & ~TRIP or index.flags & TRIP:
+            rest = subtract(access.offset, multiply(index, access.size))
+            takes_several = gcd(*index.parts.values()) > 1
+            if (
+                size not in counts
+                or not takes_several
+                or (rest.flags & ~TRIP)
+                or index.flags & TRIP
+            ):
                 continue
             is_beyond = rest.parts and trace.ranges(access).most(rest) > 0
             if is_beyond and launch and not is_divisibility_known(access.context.guards, size):

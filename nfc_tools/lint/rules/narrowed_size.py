@@ -32,10 +32,11 @@ void launch(float* out, size_t count) {
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import KernelLaunch, Narrowing, Product, Trace
+from nfc_tools.lint.analysis.events import KernelLaunch, Narrowing, Product
 from nfc_tools.lint.analysis.ranges import INT_MAX
 from nfc_tools.lint.analysis.shapes import is_validated, name_of, rounded_up
 from nfc_tools.lint.analysis.terms import ONE, Term, walk
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 _SIZE = re.compile(r"numel|size|bytes|stride|count|elem|len|total|^n[be]?$|^num", re.IGNORECASE)

@@ -29,17 +29,10 @@ import re
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import comparisons, negate
-from nfc_tools.lint.analysis.events import (
-    Access,
-    Branch,
-    Event,
-    Repeat,
-    Subscript,
-    Trace,
-    TruthTest,
-)
+from nfc_tools.lint.analysis.events import Access, Branch, Event, Repeat, Subscript, TruthTest
 from nfc_tools.lint.analysis.shapes import name_of, rounded_up, scale_within
 from nfc_tools.lint.analysis.terms import BLOCK, RUNTIME, THREAD, TRIP, Term, atoms_of, walk
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, site
 
 _VARIES = THREAD | BLOCK | TRIP

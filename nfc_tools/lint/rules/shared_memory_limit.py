@@ -27,14 +27,16 @@ void launch(float* data, int width) {
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from math import inf
 
 from nfc_tools.lint.analysis.algebra import all_of, conjuncts, negate
-from nfc_tools.lint.analysis.events import Declared, Invocation, KernelLaunch, Trace
+from nfc_tools.lint.analysis.events import Declared, Invocation, KernelLaunch
 from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.shapes import is_capped_at_run_time, is_validated, name_of, sizes_in
-from nfc_tools.lint.analysis.terms import RUNTIME, Term, walk
+from nfc_tools.lint.analysis.terms import RUNTIME, Term, remembered, walk
+from nfc_tools.lint.analysis.trace import Runs, Trace
 from nfc_tools.lint.rule import Fault
 
 _LIMIT = 48 * 1024
@@ -69,29 +71,28 @@ def check(trace: Trace) -> Iterator[Fault]:
 def _without_opt_in(trace: Trace, launch: KernelLaunch) -> tuple[Term, ...] | None:
     """What holds on the paths that reach the launch with no opt-in, or None if none does."""
     guards = launch.context.guards
-    for run in trace.siblings:
-        for call in run.all(Invocation):
-            if not _opts_in(call, launch):
-                continue
-            conditions = [guard for guard in call.context.guards if guard not in guards]
-            sizes = sizes_in(launch.configuration[2].term)
-            if (
-                run is not trace
-                or not conditions
-                or not all(sizes & sizes_in(c) for c in conditions)
-            ):
-                return None
-            guards += conjuncts(negate(all_of(conditions)))
+    sizes = sizes_in(launch.configuration[2].term)
+    opt_ins = _opt_ins(trace.runs)
+    for run, call in (*opt_ins.get(launch.name, ()), *opt_ins.get(None, ())):
+        conditions = [guard for guard in call.context.guards if guard not in guards]
+        is_by_size = conditions and all(sizes & sizes_in(each) for each in conditions)
+        if run is not trace or not is_by_size:
+            return None
+        guards += conjuncts(negate(all_of(conditions)))
     return guards
 
 
-def _opts_in(call: Invocation, launch: KernelLaunch) -> bool:
-    terms = [argument.term for argument in call.arguments]
-    names_kernel = bool(terms) and terms[0].op == "function"
-    if names_kernel and name_of(terms[0]) != launch.name:
-        return False
-    is_helper = names_kernel and re.search("smem|shared", call.name, re.IGNORECASE)
-    return bool(is_helper) or any(name_of(term).endswith(_OPT_IN) for term in terms)
+@remembered
+def _opt_ins(runs: Runs) -> dict[str | None, list[tuple[Trace, Invocation]]]:
+    """By the kernel's name, or under None where a variable holds the kernel."""
+    found = defaultdict(list)
+    for run, call in (each for calls in runs.calls.values() for each in calls):
+        terms = [argument.term for argument in call.arguments]
+        kernel = name_of(terms[0]) if terms and terms[0].op == "function" else None
+        is_helper = kernel and re.search("smem|shared", call.name, re.IGNORECASE)
+        if is_helper or any(name_of(term).endswith(_OPT_IN) for term in terms):
+            found[kernel].append((run, call))
+    return found
 
 
 def _grows_with_data(launch: KernelLaunch, dynamic: Term) -> bool:

@@ -38,8 +38,8 @@ __global__ void sum_tiles(const float* data, float* out, int tiles) {
 
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import Trace
 from nfc_tools.lint.analysis.races import races_in
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 

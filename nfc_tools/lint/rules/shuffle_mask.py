@@ -29,10 +29,11 @@ from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
 from nfc_tools.lint.analysis.divergence import Fork, forks_before
-from nfc_tools.lint.analysis.events import Barrier, Branch, Trace
+from nfc_tools.lint.analysis.events import Barrier, Branch
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, WARP_SIZE, Block, Sample
 from nfc_tools.lint.analysis.shapes import is_divisibility_known, is_exact
 from nfc_tools.lint.analysis.terms import RUNTIME, THREAD, TRIP, Term, axis_of, subtract
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, called_from
 
 _ALL_LANES = 2**WARP_SIZE - 1

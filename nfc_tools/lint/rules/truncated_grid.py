@@ -35,7 +35,7 @@ import re
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
-from nfc_tools.lint.analysis.events import Branch, Division, Event, KernelLaunch, Repeat, Trace
+from nfc_tools.lint.analysis.events import Branch, Division, Event, KernelLaunch, Repeat
 from nfc_tools.lint.analysis.shapes import (
     is_divisibility_known,
     is_few,
@@ -45,6 +45,7 @@ from nfc_tools.lint.analysis.shapes import (
     sizes_in,
 )
 from nfc_tools.lint.analysis.terms import BLOCK, RUNTIME, TRIP, Term, atoms_of, walk
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 _PROCESSORS = re.compile(r"n_?sms?|.*(?:sm_?count|num_?sms?|ProcessorCount)", re.IGNORECASE)
@@ -61,7 +62,7 @@ def check(trace: Trace) -> Iterator[Fault]:
     for division in trace.all(Division):
         divisor = division.divisor.term
         is_promised = divisor in grids and is_validated(division, divisor)
-        quotient = _floor_to_zero(divisor, is_promised)
+        quotient = _floor_to_zero(trace, divisor, is_promised)
         if (
             quotient
             and not _is_tested(division, quotient)
@@ -143,7 +144,7 @@ def _expects_remainder(runs: list[Trace], launch: KernelLaunch, floor: Term) -> 
     )
 
 
-def _floor_to_zero(term: Term, is_promised: bool) -> Term | None:
+def _floor_to_zero(trace: Trace, term: Term, is_promised: bool) -> Term | None:
     """A quotient that makes `term` zero: a budget over a count, or a size over the processors."""
     inputs: tuple[Term, ...] = ()
     if rounding := rounded_up(term):
@@ -151,7 +152,9 @@ def _floor_to_zero(term: Term, is_promised: bool) -> Term | None:
     elif term.op == "/":
         numerator, divisor = term.args
         is_shared_out = any(_PROCESSORS.match(name_of(size)) for size in sizes_in(divisor))
-        is_count = sizes_in(divisor) == {divisor} and not is_few(divisor) and divisor.op != "after"
+        is_count = (
+            sizes_in(divisor) == {divisor} and not is_few(trace, divisor) and divisor.op != "after"
+        )
         is_budget = (numerator.value or 0) >= _MIN_BUDGET and is_count
         if is_budget or ((is_shared_out or is_promised) and len(numerator.parts) == 1):
             return term
@@ -161,7 +164,7 @@ def _floor_to_zero(term: Term, is_promised: bool) -> Term | None:
         inputs = term.args[1:]
     elif term.op == "min" or (term.op == "sum" and len(term.parts) == 1):
         inputs = term.args
-    return next(filter(None, (_floor_to_zero(each, is_promised) for each in inputs)), None)
+    return next(filter(None, (_floor_to_zero(trace, each, is_promised) for each in inputs)), None)
 
 
 def _is_tested(division: Division, floor: Term) -> bool:

@@ -28,7 +28,8 @@ cudaError_t launch(float* data) {
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import Invocation, KernelLaunch, Trace
+from nfc_tools.lint.analysis.events import Invocation, KernelLaunch
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 from nfc_tools.report.finding import Severity
 

@@ -27,9 +27,10 @@ __global__ void normalise(float* data) {
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import comparisons
-from nfc_tools.lint.analysis.events import Branch, Division, Trace
+from nfc_tools.lint.analysis.events import Branch, Division
 from nfc_tools.lint.analysis.shapes import sources_of
 from nfc_tools.lint.analysis.terms import DATA, Term
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, called_from
 
 _KEEP_ZERO = ("real*", "real/", "max", "exchange", "after", "carried", "select", "element", "call")

@@ -30,9 +30,10 @@ __global__ void gather(const float* table, const int* ids, float* out) {
 from collections.abc import Iterable, Iterator
 
 from nfc_tools.lint.analysis.algebra import comparisons
-from nfc_tools.lint.analysis.events import Access, Event, Invocation, KernelLaunch, Trace
+from nfc_tools.lint.analysis.events import Access, Event, Invocation, KernelLaunch
 from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, is_allocated
 from nfc_tools.lint.analysis.terms import DATA, RUNTIME, THREAD, UNSURE, Term, walk
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 from nfc_tools.source.model import Variable
 

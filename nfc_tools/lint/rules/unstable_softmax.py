@@ -27,9 +27,10 @@ __global__ void softmax(float* row, int width) {
 
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import Division, Invocation, Trace
+from nfc_tools.lint.analysis.events import Division, Invocation
 from nfc_tools.lint.analysis.shapes import sources_of
 from nfc_tools.lint.analysis.terms import DATA, Term
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 _SUMMING = ("real+", "sum", "exchange", "after", "carried", "select", "element", "call")

@@ -27,8 +27,8 @@ __global__ void swap_pairs(float* data) {
 
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import Trace
 from nfc_tools.lint.analysis.races import races_in
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 

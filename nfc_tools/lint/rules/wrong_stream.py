@@ -28,9 +28,10 @@ void launch(float* data, cudaStream_t stream) {
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import Declared, Event, Invocation, KernelLaunch, Trace, Value
+from nfc_tools.lint.analysis.events import Declared, Event, Invocation, KernelLaunch, Value
 from nfc_tools.lint.analysis.shapes import name_of
 from nfc_tools.lint.analysis.terms import ZERO, walk
+from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Edit, Fault, span_of
 from nfc_tools.source.model import Node, Type, Variable
 

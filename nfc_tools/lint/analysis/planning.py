@@ -2,53 +2,40 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from math import inf
 
-from nfc_tools.lint.analysis.events import Invocation, KernelLaunch, Trace
+from nfc_tools.lint.analysis.events import Invocation, KernelLaunch
 from nfc_tools.lint.analysis.interpreter import Interpreter
 from nfc_tools.lint.analysis.terms import flags_of
+from nfc_tools.lint.analysis.trace import Runs, Trace
 from nfc_tools.lint.rule import File
 from nfc_tools.source.model import Function
 
-# A dispatch table launches one kernel in dozens of shapes. The first and the last are run.
-_MAX_LAUNCHES = 2
+# A dispatch table launches one kernel in dozens of shapes. The first and the last two are run.
+_MAX_LAUNCHES = 4
 
 
 def traces_of(file: File) -> list[Trace]:
-    traces = list(_runs(file))
-    for trace in traces:
-        trace.siblings = traces
-    return traces
-
-
-def _runs(file: File) -> Iterator[Trace]:
     """Host code first, since it supplies the launches; then helpers that no kernel has run."""
-    functions = file.functions
-    launches: dict[Function, dict[object, KernelLaunch]] = defaultdict(dict)
-    calls: dict[str, list[tuple[Trace, Invocation]]] = defaultdict(list)
+    runs = Runs(file)
+    launches: dict[Function | None, dict[object, KernelLaunch]] = defaultdict(dict)
     # Callers mostly stand after what they call.
-    for function in (each for each in reversed(functions) if each.side == "host"):
-        interpreter = Interpreter(Trace(file, function, None), set("xyz"))
-        trace = interpreter.run(_checked_limits(function, calls[function.name]))
+    for function in (each for each in reversed(file.functions) if each.side == "host"):
+        limits = _checked_limits(function, runs.calls[function.name])
+        trace = Interpreter(Trace(runs, function, None), set("xyz")).run(limits)
+        runs.add(trace)
         for launch in trace.all(KernelLaunch):
-            if launch.kernel:
-                launches[launch.kernel].setdefault(_shape(launch), launch)
-        for call in trace.all(Invocation):
-            calls[call.name].append((trace, call))
-        yield trace
+            launches[launch.kernel].setdefault(_shape(launch), launch)
     inlined: set[Function] = set()
-    kernels = [function for function in functions if function.side == "kernel"]
-    helpers = [function for function in reversed(functions) if function.side == "device"]
-    for function in (*kernels, *helpers):
-        if function in inlined:
-            continue
+    kernels = [function for function in file.functions if function.side == "kernel"]
+    helpers = [function for function in reversed(file.functions) if function.side == "device"]
+    for function in (each for each in (*kernels, *helpers) if each not in inlined):
         known: list[KernelLaunch | None] = list(launches[function].values())
-        chosen = known if len(known) <= _MAX_LAUNCHES else [known[0], known[-1]]
-        for each in chosen or [None]:
-            interpreter = _run_on_device(file, function, each)
-            yield interpreter.trace
+        for chosen in (known if len(known) <= _MAX_LAUNCHES else known[:2] + known[-2:]) or [None]:
+            interpreter = _run_on_device(runs, function, chosen)
+            runs.add(interpreter.trace)
             inlined |= interpreter.inlined
+    return runs.traces
 
 
 def _checked_limits(function: Function, calls: list[tuple[Trace, Invocation]]) -> dict[int, int]:
@@ -70,11 +57,11 @@ def _shape(launch: KernelLaunch) -> object:
     return launch.block, launch.grid, tuple(value.term for value in launch.template_values)
 
 
-def _run_on_device(file: File, function: Function, launch: KernelLaunch | None) -> Interpreter:
+def _run_on_device(runs: Runs, function: Function, launch: KernelLaunch | None) -> Interpreter:
     """Code that never mentions an axis of the block is not launched along it."""
-    axes = {"x", *re.findall(r"(?:threadIdx|blockDim)\.([yz])", file.text(function))}
+    axes = {"x", *re.findall(r"(?:threadIdx|blockDim)\.([yz])", runs.file.text(function))}
     while True:
-        interpreter = Interpreter(Trace(file, function, launch), axes)
+        interpreter = Interpreter(Trace(runs, function, launch), axes)
         interpreter.run({})
         is_shape_known = launch is not None and not flags_of(launch.block)
         if is_shape_known or interpreter.axes_used <= axes:
