@@ -1,10 +1,11 @@
 """`nfc lint` with a cold cache, against cpplint and clang-tidy, on the CUDA files of a folder.
 
-    python benchmarks/lint.py FOLDER [--peers BIN] [--cuda-path DIR] [--rounds N] [--tidy-files N]
+    python benchmarks/lint.py FOLDER [--peers BIN] [-I DIR] [--rounds N] [--tidy-files N]
 
 BIN is a folder that holds `cpplint` and `clang-tidy`; PATH is searched otherwise. Each tool runs as
 people run it: cpplint and clang-tidy use one core and nfc uses all, so CPU time is shown as well.
 clang-tidy runs its bugprone and analyzer checks on a seeded sample, scaled up by the file count.
+It stops at a missing header, so give it those of cuBLAS and the like with -I.
 """
 
 import argparse
@@ -17,10 +18,12 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from measure import CORES, NFC
+
 SUFFIXES = (".cu", ".cuh", ".h")
 
 
-def measure(command, environment=None):
+def usage_of(command, environment=None):
     """Wall-clock seconds, CPU seconds, and the megabytes of the largest process."""
     started = time.perf_counter()
     quiet = subprocess.DEVNULL
@@ -35,11 +38,13 @@ def peer(name, folder):
     return shutil.which(name, path=folder) or sys.exit(f"{name} was not found; see --peers")
 
 
-def tidy_command(program, files, cuda_path):
+def tidy_command(program, files, include_dirs):
     checks = "--checks=-*,bugprone-*,clang-analyzer-*"
     flags = ["-xcuda", "-std=c++17", "--cuda-gpu-arch=sm_80", "-nocudalib", "-ferror-limit=0"]
-    if cuda_path:
-        flags += [f"--cuda-path={cuda_path}", f"-I{cuda_path}/include/cccl"]
+    flags += [f"-I{folder}" for folder in include_dirs]
+    if nvcc := shutil.which("nvcc"):
+        toolkit = Path(nvcc).resolve().parent.parent
+        flags += [f"--cuda-path={toolkit}", f"-I{toolkit}/include/cccl"]
     return [program, checks, *files, "--", *flags]
 
 
@@ -47,7 +52,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--peers", help="the folder that holds cpplint and clang-tidy")
-    parser.add_argument("--cuda-path", help="the toolkit for clang-tidy; by default, nvcc's")
+    parser.add_argument("-I", dest="include", action="append", default=[], help="for clang-tidy")
     parser.add_argument("--rounds", type=int, default=3, help="the quickest round counts")
     parser.add_argument("--tidy-files", type=int, default=6, help="the size of the sample")
     options = parser.parse_args()
@@ -55,31 +60,28 @@ def main():
     files = sorted(path for path in options.folder.rglob("*") if path.suffix in SUFFIXES)
     sources = [path for path in files if path.suffix == ".cu"]
     sample = random.Random(0).sample(sources, min(options.tidy_files, len(sources)))
-    nvcc = shutil.which("nvcc")
-    cuda_path = options.cuda_path or (nvcc and Path(nvcc).resolve().parent.parent)
-    nfc = [sys.executable, "-m", "nfc_tools", "lint", *files]
+    nfc = [NFC, "lint", *files]
     cpplint = [peer("cpplint", options.peers), *files]
 
     with TemporaryDirectory() as scratch:
-        # An installed package has its bytecode, whatever this shell says of writing it.
-        base = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": scratch}
-        measure([*nfc[:4], files[0], "--no-cache"], base)
+        # The first run writes the byte code that an installed package has.
+        usage_of([NFC, "lint", files[0], "--no-cache"])
         rounds = {"nfc lint": [], "nfc lint, cached": [], "cpplint": []}
         for number in range(options.rounds):
-            environment = {**base, "NFC_CACHE_DIR": f"{scratch}/cache-{number}"}
-            rounds["nfc lint"].append(measure(nfc, environment))
-            rounds["nfc lint, cached"].append(measure(nfc, environment))
-            rounds["cpplint"].append(measure(cpplint))
+            environment = {**os.environ, "NFC_CACHE_DIR": f"{scratch}/cache-{number}"}
+            rounds["nfc lint"].append(usage_of(nfc, environment))
+            rounds["nfc lint, cached"].append(usage_of(nfc, environment))
+            rounds["cpplint"].append(usage_of(cpplint))
     results = {name: min(measured) for name, measured in rounds.items()}
     if sample:
-        wall, cpu, size = measure(
-            tidy_command(peer("clang-tidy", options.peers), sample, cuda_path)
+        wall, cpu, size = usage_of(
+            tidy_command(peer("clang-tidy", options.peers), sample, options.include)
         )
         scale = len(sources) / len(sample)
         results["clang-tidy"] = (wall * scale, cpu * scale, size)
 
     lines = sum(path.read_bytes().count(b"\n") for path in files)
-    print(f"{len(files)} files, {lines:,} lines, {os.cpu_count()} cores\n")
+    print(f"{len(files)} files, {lines:,} lines, {CORES} cores\n")
     print("| Tool | Seconds | Against nfc | CPU seconds | Against nfc | Largest process |")
     print("|---|---|---|---|---|---|")
     own_wall, own_cpu, _ = results["nfc lint"]

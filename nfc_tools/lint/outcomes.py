@@ -1,7 +1,8 @@
 """The outcome for each C, C++ or CUDA file: from the cache, or else from a worker."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +16,20 @@ from nfc_tools.toolchain.parallel import in_processes
 
 # Recent enough to reach the code for all architectures. The host side reaches the fallbacks.
 _DEFAULT_ARCH = 900
+_LIBRARY_HEADERS = [
+    "cuda_runtime.h",
+    "cublas_v2.h",
+    "curand.h",
+    "cub/cub.cuh",
+    "thrust/version.h",
+    "ATen/ATen.h",
+    "torch/all.h",
+    "pybind11/pybind11.h",
+    "paddle/extension.h",
+    "cutlass/cutlass.h",
+    "Python.h",
+    "stdio.h",
+]
 
 
 def outcomes_of(project: Project, files: Sequence[SourceFile]) -> dict[Path, Outcome]:
@@ -33,15 +48,8 @@ def outcomes_of(project: Project, files: Sequence[SourceFile]) -> dict[Path, Out
         if known := restored(project.cache.get_bytes(key), Outcome, project.root):
             outcomes[file.path] = known
             continue
-        for header in project.includes.reach(file.path).headers:
-            try:
-                content = content_of(header)
-            except Unreadable:
-                content = b""
-            job.headers[str(header)] = content
-            # A header that was edited since it was scanned is not what the key says.
-            if digest(content) != project.includes.scan(header).digest:
-                key = ""
+        is_keyed = _add_headers(project, job, content_of)
+        key = key if is_keyed else ""
         missing.append((job, key))
 
     # The largest first, so that no worker is left with one at the end.
@@ -55,9 +63,41 @@ def outcomes_of(project: Project, files: Sequence[SourceFile]) -> dict[Path, Out
     return {file.path: outcomes[file.path] for file in files}
 
 
+def _add_headers(project: Project, job: Job, content_of: Callable[[Path], bytes]) -> bool:
+    """Returns whether the cache key covers all that the parser will read."""
+    path, graph = Path(job.path), project.includes
+    _, libraries = _include_dirs(project, path)
+    is_keyed = not graph.scan(path).has_computed_include
+    for header in graph.reach(path).headers:
+        if any(map(header.is_relative_to, libraries)):
+            continue
+        try:
+            content = content_of(header)
+        except Unreadable:
+            content = b""
+        job.headers[str(header)] = content
+        # The header may have been edited since it was scanned.
+        scan = graph.scan(header)
+        is_keyed &= digest(content) == scan.digest and not scan.has_computed_include
+    return is_keyed
+
+
+def _include_dirs(project: Project, path: Path) -> tuple[list[str], list[str]]:
+    """The folders to search, and those of libraries, whose headers the prelude stands in for."""
+    given = project.build_options(path).include_dirs
+    folders = (*given, *project.includes.reach(path).guessed_dirs)
+    libraries = [each for each in folders if _is_library(each) and not path.is_relative_to(each)]
+    return [each for each in folders if each not in libraries], libraries
+
+
+@cache
+def _is_library(folder: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, name)) for name in _LIBRARY_HEADERS)
+
+
 def _job(project: Project, file: SourceFile, content: bytes) -> Job:
     options = project.build_options(file.path)
-    folders = (*options.include_dirs, *project.includes.reach(file.path).guessed_dirs)
+    folders, _ = _include_dirs(project, file.path)
     flags = [part for folder in folders for part in ("-I", folder)]
     flags += [f"-D{define}" for define in options.defines]
     numbers = (int(found[0]) * 10 for arch in options.arch if (found := re.search(r"\d+", arch)))

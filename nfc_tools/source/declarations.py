@@ -129,11 +129,16 @@ class Declarations(StatementLowering, ExpressionLowering):
         if kind.is_const and kind.kind != "float" and cursor.kind == Kind.VARIABLE:
             variable.is_constexpr = "constexpr" in self.text(cursor).partition("=")[0]
         variable.is_aligned = any(child.kind == Kind.ALIGNED for child in cursor.children)
-        if cursor.kind == Kind.ENUMERATOR and not cursor.children:
+        if cursor.kind == Kind.ENUMERATOR and not cursor.children and not self._is_set(cursor):
             variable.initializer = Number(cursor, clang.getEnumConstantDeclValue(cursor), INT)
         elif is_local or path_of(cursor) != STUBS_PATH:
             self._initialize(variable, cursor)
         return variable
+
+    def _is_set(self, enumerator: Cursor) -> bool:
+        """clang drops a value that it cannot work out, and counts on from the one before."""
+        span = enumerator.span()
+        return self.code.get(span.path, b"")[span.end : span.end + 40].lstrip().startswith(b"=")
 
     def _initialize(self, variable: Variable, cursor: Cursor) -> None:
         written = [child for child in cursor.children if child.is_expression]

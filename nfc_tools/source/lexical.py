@@ -30,6 +30,11 @@ def without_comments(content: bytes) -> bytes:
     return bytes(code)
 
 
+def is_balanced(code: bytes) -> bool:
+    brackets = [found[0] for found in _BRACKET_OR_STRING.finditer(code)]
+    return brackets.count(b"{") == brackets.count(b"}")
+
+
 def closing(code: bytes, opening: int) -> int:
     """The offset just past the bracket that closes the one at `opening`, or the end of `code`."""
     depth = 0

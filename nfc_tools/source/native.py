@@ -34,6 +34,7 @@ class Kind:
 
 
 class Cursor(Structure):
+    __slots__ = ("children",)
     # `declaration` is set for a declaration, and `statement` for a statement or an expression.
     _fields_ = (
         ("kind", c_int),
@@ -201,7 +202,9 @@ def _position(location: _Location) -> tuple[str, int]:
     clang.getFileLocation(location, byref(file), None, None, byref(offset))
     path = _paths.get(file.value)
     if path is None:
-        path = _paths[file.value] = text_of(clang.getFileName(file))
+        # clang names a header as it was included, `..` and all.
+        folder, name = os.path.split(text_of(clang.getFileName(file)))
+        path = _paths[file.value] = name and os.path.join(os.path.realpath(folder), name)
     return path, offset.value
 
 

@@ -11,13 +11,15 @@ from nfc_tools.source import coverage
 from nfc_tools.source.conditions import tests_architecture
 from nfc_tools.source.coverage import Range
 from nfc_tools.source.declarations import Declarations
+from nfc_tools.source.lexical import is_balanced
 from nfc_tools.source.model import Function
 from nfc_tools.source.parser import Parse, Request, parse
 
-_MISSING_HEADER = "file not found"
-_MISSING_TOKEN = re.compile(r"expected (?:'[;)\]]'|expression)")
-_MACRO = re.compile(rb"\b_*[A-Z][A-Z0-9]*_[A-Z0-9_]+\b")
-_ALWAYS_FATAL = ("unterminated", "expected '}'", "extraneous closing brace", "#endif without")
+_MISSING_TOKEN = re.compile(r"expected (?:'[;)\]}]'(?! after alias)|expression)")
+_BRACES = ("expected '}'", "extraneous closing brace")
+_UNFINISHED = ("unterminated", "#endif without")
+# A macro, or an operand of inline assembly.
+_DOUBTFUL = re.compile(rb'\b_*[A-Z][A-Z0-9]*_[A-Z0-9_]+\b|"=?\w"\s*\(')
 
 
 class Reading(Struct):
@@ -88,18 +90,23 @@ def _add_side(reading: Reading, side: Parse, path: str, wanted: list[Range]) -> 
 
 
 def _syntax_errors(side: Parse, path: str) -> list[tuple[int, str]]:
-    # With a header missing, a macro that it defines may be all that is wrong.
-    return [
-        (place.start, message)
-        for message, place, is_syntax in side.errors
-        if is_syntax and place.path == path and not message.endswith(_MISSING_HEADER)
-        if message.startswith(_ALWAYS_FATAL)
-        or (
-            side.is_complete
-            and _MISSING_TOKEN.match(message)
-            and not _MACRO.search(side.code[path], max(place.start - 40, 0), place.start + 40)
-        )
-    ]
+    """Only those that neither a missing header nor a laxer compiler can explain."""
+    code, found = side.code[path], []
+    for message, place, is_syntax in side.errors:
+        if not is_syntax or place.path != path:
+            continue
+        if message.startswith(_BRACES):
+            active = coverage.blanked(code, [*_inactive(side), *coverage.directives(code)])
+            is_certain = not is_balanced(active)
+        else:
+            around = code[max(place.start - 40, 0) : place.start + 40]
+            is_plain = side.is_complete and not _DOUBTFUL.search(around)
+            is_certain = message.startswith(_UNFINISHED) or (
+                is_plain and bool(_MISSING_TOKEN.match(message))
+            )
+        if is_certain:
+            found.append((place.start, message))
+    return found
 
 
 def _measure(reading: Reading, code: bytes, kept: list[Range], inactive: list[Range]) -> None:

@@ -287,3 +287,26 @@ def test_a_binding_added_since_a_revision_needs_a_test(workspace):
     assert reported() == []
     assert reported("--since", "HEAD") == [(4, "warning")]
     assert reported("--select", "untested-binding") == [(2, "advice"), (4, "advice")]
+
+
+def test_a_header_that_is_reached_through_a_parent_folder(workspace, lint):
+    workspace.write("include/h.cuh", f"__device__ inline void wait() {{ {DIVERGENT} }}\n")
+    workspace.write("src/a.cu", '#include "../include/h.cuh"\n__global__ void k() { wait(); }\n')
+    assert places(lint("src/a.cu")) == [("h.cuh", 1, "divergent-barrier")]
+
+
+def test_a_toolkit_on_the_include_path_is_not_parsed(workspace, lint):
+    workspace.write("toolkit/cuda_runtime.h", "#define __global__ }\n")
+    workspace.write("nfc.toml", 'include-dirs = ["toolkit"]\n')
+    workspace.write("a.cu", "#include <cuda_runtime.h>\n" + WRONG_STREAM)
+    assert places(lint("a.cu")) == [("a.cu", 4, "wrong-stream")]
+
+
+def test_a_header_that_a_macro_names_is_never_stale(workspace, lint):
+    source = (
+        '#define SIZES "size.h"\n#include SIZES\n' + KERNEL + "void f() { clear<<<1, N>>>(0); }"
+    )
+    workspace.write("a.cu", source)
+    for threads, count in ((32, 0), (2048, 1)):
+        workspace.write("size.h", f"#define N {threads}\n")
+        assert len(lint("a.cu").findings) == count

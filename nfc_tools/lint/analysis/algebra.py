@@ -136,6 +136,9 @@ def select(condition: Term, then: Term, otherwise: Term) -> Term:
         return otherwise if condition is ZERO else then
     if (then, otherwise) in ((ONE, ZERO), (ZERO, ONE)):
         return condition if then is ONE else negate(condition)
+    # Only the address that is not null can be accessed.
+    if ZERO in (then, otherwise) and "pointer" in (then.op, otherwise.op):
+        return otherwise if then is ZERO else then
     if then.op == otherwise.op == "pointer" and then.args[0] is otherwise.args[0]:
         return pointer(then.args[0], select(condition, then.args[1], otherwise.args[1]))
     if condition.op in ORDERINGS and {then, otherwise} == set(condition.args):

@@ -1,5 +1,6 @@
 """Calls and launches in a symbolic run. A project's own helpers are run in place."""
 
+from collections import Counter
 from itertools import chain, repeat
 
 from nfc_tools.lint.analysis.algebra import field, with_field
@@ -11,9 +12,11 @@ from nfc_tools.lint.analysis.state import Argument, Cell, Place
 from nfc_tools.lint.analysis.terms import RUNTIME, ZERO, Term, fresh, make
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source import model
-from nfc_tools.source.model import UNKNOWN, Function, FunctionName, Node, Type, Variable
+from nfc_tools.source.model import UNKNOWN, Function, FunctionName, Node, Span, Type, Variable
 
 _DIM3 = Type("record", "dim3")
+# Nested dispatch macros copy one launch hundreds of times.
+_MAX_COPIES = 8
 _MAX_DEPTH = 10
 # Past this many events, helpers count as code that may do anything.
 _MAX_EVENTS = 15_000
@@ -30,6 +33,7 @@ class Calls(Library):
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace)
         self.running = [trace.function]
+        self._copies: Counter[Span] = Counter()
         self.inlined: set[Function] = set()
 
     def function_name(self, node: FunctionName) -> Value:
@@ -133,6 +137,10 @@ class Calls(Library):
         return result if node.type.kind == "unknown" else Value(result.term, node.type)
 
     def launch(self, node: model.Launch) -> Value:
+        place = node.origin.span()
+        self._copies[place] += 1
+        if self._copies[place] > _MAX_COPIES:
+            return Value(ZERO, UNKNOWN)
         callee = self.evaluate(node.kernel).term
         while callee.op == "select":
             callee = callee.args[1]

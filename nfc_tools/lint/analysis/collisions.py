@@ -177,7 +177,9 @@ def _meetings(
 def _may_overlap(first: Access, second: Access) -> bool:
     if not (first.field.startswith(second.field) or second.field.startswith(first.field)):
         return False
-    if _unknown_sizes(first) != _unknown_sizes(second):
+    # Elements of types whose sizes are not known can only be compared with their own kind.
+    unknown = _unknown_sizes(first) | _unknown_sizes(second)
+    if unknown and (len(unknown) > 1 or first.size is not second.size):
         return False
     if first.mode == second.mode:
         # Threads may well store one value twice, or scatter by a permutation.
@@ -196,9 +198,8 @@ def _is_private(first: Access, second: Access) -> bool:
 
 
 def _unknown_sizes(access: Access) -> set[Term]:
-    return {
-        atom for atom in atoms_of(access.size) if atom.op == "sizeof" and not access.is_collective
-    }
+    atoms = (*atoms_of(access.size), *atoms_of(access.offset))
+    return {atom for atom in atoms if atom.op == "sizeof" and not access.is_collective}
 
 
 def _exclude_each_other(first: tuple[Term, ...], second: list[Term]) -> bool:

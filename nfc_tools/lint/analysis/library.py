@@ -144,7 +144,8 @@ class Library(Operations):
         flags = RUNTIME * (not terms or receiver is not None) | UNSURE * self.trace.on_device
         if receiver and receiver.type.name == "std::vector":
             name = f"std::vector::{name}"
-        term = make("call", *terms, label=name, flags=flags, hides=THREAD * is_collective)
+        op = "reduce" if is_collective or "reduce" in name.lower() else "call"
+        term = make(op, *terms, label=name, flags=flags, hides=THREAD * is_collective)
         for _, place, value in arguments:
             if value.term.op in ("reference", "pointer"):
                 self.overwrite(self.pointee(value), term)
@@ -200,7 +201,7 @@ class Library(Operations):
             return group
         if name.startswith(("shfl", "reduce", "inclusive", "exclusive", "ballot", "any", "all")):
             self.barrier(node, "shuffle")
-            operands = make("call", *(value.term for value in values[1:]), label=name)
+            operands = make("reduce", *(value.term for value in values[1:]))
             return Value(self.exchanged(operands, name), values[min(1, len(values) - 1)].type)
         threads = [field(self.thread, axis) for axis in "xyz"]
         extents = [field(self.block, axis) for axis in "xyz"]

@@ -1,5 +1,6 @@
 """Variables, addresses, loads and stores in a symbolic run."""
 
+import re
 from collections import Counter
 from functools import reduce
 
@@ -24,6 +25,8 @@ from nfc_tools.source.model import UNKNOWN, Expression, Node, Type, Variable
 
 # Keeps apart the array members of neighbouring structs whose size is not known.
 _STRUCT_SPACING = 4096
+_SCALARS = ("int", "float", "bool")
+_TYPE_PARAMETER = re.compile(r"[A-Z]|(?:acc|scalar)_t")
 
 
 class Array(Type, frozen=True):
@@ -185,9 +188,7 @@ class Memory(State):
             value = self.unknown(variable)
         elif initializer:
             value = self._initial_value(variable, initializer)
-        elif kind.kind in ("int", "float", "bool") or (
-            kind.kind == "unknown" and len(kind.name) == 1
-        ):
+        elif not kind.is_const and (kind.kind in _SCALARS or _TYPE_PARAMETER.fullmatch(kind.name)):
             value = Value(make("undefined", label=variable, flags=RUNTIME), kind)
         else:
             value = Value(fresh("result", flags=RUNTIME), kind)

@@ -39,7 +39,7 @@ from nfc_tools.lint.analysis.divergence import Fork, forks_before
 from nfc_tools.lint.analysis.events import Access, Barrier, Repeat, nested
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample
 from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_divisibility_known, sizes_in
-from nfc_tools.lint.analysis.terms import THREAD, Term, axis_of, walk
+from nfc_tools.lint.analysis.terms import BLOCK, THREAD, Term, axis_of, exact_quotient, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, called_from
 
@@ -91,6 +91,12 @@ def _splits_block(trace: Trace, fork: Fork) -> bool:
         return False
     if any(test.op == "==" and test.flags & THREAD for test in conjuncts(condition)):
         return True
+    # A limit that has been rounded up to whole blocks.
+    if any(
+        side.flags and exact_quotient(side, trace.block[0]) and not side.flags & BLOCK
+        for side in sides
+    ):
+        return False
     if sizes_in(condition):
         return not is_divisibility_known(fork.event.context.guards, condition)
     # A template argument may well be the block size, or a multiple of it.

@@ -37,6 +37,7 @@ from nfc_tools.lint.analysis.terms import (
     DATA,
     ONE,
     THREAD,
+    TRIP,
     UNSURE,
     Term,
     atoms_of,
@@ -86,7 +87,10 @@ def _initialised_in_launch(trace: Trace, write: Access, others: list[Access]) ->
         is_same_word = (
             is_one_block and other.offset is write.offset and other.value is not write.value
         )
-        if not (other.mode == "atomic" or is_same_word) or _is_first_block_only(trace, other):
+        may_meet = other.offset is write.offset or write.offset.flags & (THREAD | TRIP)
+        if not (is_same_word or (other.mode == "atomic" and may_meet)) or _is_first_block_only(
+            trace, other
+        ):
             continue
         between = _between(trace, write, other)
         is_spin = other.type.is_volatile and other.mode == "read"

@@ -21,6 +21,7 @@ __global__ void count(int* total) { atomicAdd(total, 1); }
 void launch() {
   int* total;
   cudaMalloc(&total, sizeof(int));
+  cudaMemset(total, 0, sizeof(int));
   count<<<1, 128>>>(total);
 }
 ```

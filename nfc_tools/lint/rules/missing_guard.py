@@ -96,18 +96,21 @@ def _origin(trace: Trace, access: Access) -> Sequence[tuple[Node, str]]:
 
 def _tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
     # Another loop has another counter for the same thing, so indices are compared without them.
-    protected: dict[Term, tuple[Access, Term, int]] = {}
+    protected: dict[Term, tuple[Access, Term, Term]] = {}
     for access in accesses:
         for index, size in _bounds_of(access):
             fixed = parts_where(index, lambda flags: flags and not flags & TRIP)
             if len(index.parts) > 1 and fixed.flags & BLOCK and size.flags & RUNTIME:
-                protected.setdefault(fixed, (access, size, index.flags & TRIP))
-    for fixed, (example, size, is_in_loop) in protected.items():
+                protected.setdefault(fixed, (access, size, subtract(index, fixed)))
+    for fixed, (example, size, moving) in protected.items():
         if is_divisibility_known(example.context.guards, size):
             continue
         for access in accesses:
             # After a loop over the data, its first index may pick a slot for a partial result.
-            is_whole = access.offset.flags & TRIP or not is_in_loop
+            if moving.flags & RUNTIME:
+                is_whole = bool(scale_within(access.offset, moving))
+            else:
+                is_whole = bool(access.offset.flags & TRIP) or not moving.flags
             if (
                 is_whole
                 and scale_within(access.offset, fixed)

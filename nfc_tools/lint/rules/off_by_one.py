@@ -31,7 +31,7 @@ from collections.abc import Iterator
 from nfc_tools.lint.analysis.algebra import comparisons, negate
 from nfc_tools.lint.analysis.events import Access, Branch, Event, Repeat, Subscript, TruthTest
 from nfc_tools.lint.analysis.shapes import name_of, rounded_up, scale_within
-from nfc_tools.lint.analysis.terms import BLOCK, RUNTIME, THREAD, TRIP, Term, atoms_of, walk
+from nfc_tools.lint.analysis.terms import BLOCK, DATA, RUNTIME, THREAD, TRIP, Term, atoms_of, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, site
 
@@ -76,7 +76,12 @@ def check(trace: Trace) -> Iterator[Fault]:
 
 
 def _reaches_extent(trace: Trace, access: Access, index: Term, limit: Term) -> bool:
-    if not index.flags & _VARIES or limit.flags & _VARIES or not limit.flags:
+    if (
+        not index.flags & _VARIES
+        or index.flags & (DATA | THREAD) == DATA
+        or limit.flags & _VARIES
+        or not limit.flags
+    ):
         return False
     scale = scale_within(access.offset, index)
     if not scale or () in index.parts or () in limit.parts or access.offset.parts.get((), 0) < 0:

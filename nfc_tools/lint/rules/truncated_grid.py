@@ -1,10 +1,9 @@
 """A division that rounds down sizes the grid, so the last elements get no thread.
 
-The rule warns where the division is by the block size, where the kernel tests its index against
-the undivided size and so expects a partial tile, or where the launcher checks the size but not its
-divisibility. It also finds a quotient that can be rounded down to zero and is then divided by. A
-divisibility check or a launch for the remainder settles the matter. Other truncating divisions are
-advice.
+The rule warns where the kernel tests its index, and so expects a partial tile, and where the
+launcher checks the size but not its divisibility. It also finds a quotient that can be rounded down
+to zero and is then divided by. A divisibility check or a launch for the remainder settles the
+matter. Other truncating divisions are advice.
 
 Wrong:
 
@@ -41,6 +40,7 @@ from nfc_tools.lint.analysis.shapes import (
     is_few,
     is_validated,
     name_of,
+    names_of,
     rounded_up,
     sizes_in,
 )
@@ -49,6 +49,7 @@ from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 _PROCESSORS = re.compile(r"n_?sms?|.*(?:sm_?count|num_?sms?|ProcessorCount)", re.IGNORECASE)
+_ELEMENT_WIDTH = re.compile(r"type|bits|bytes|elem", re.IGNORECASE)
 _MIN_BUDGET = 32
 
 
@@ -86,7 +87,9 @@ def _truncated(trace: Trace, launch: KernelLaunch, floor: Term) -> Iterator[Faul
         harm = "a small input gets no block"
     else:
         return
-    is_by_block = floor.args[1] in launch.block or rounded_up(floor.args[0])
+    guards = (g for run in runs for access in run.global_accesses for g in access.context.guards)
+    is_guarded = any(guard.flags & BLOCK for guard in guards)
+    is_by_block = (floor.args[1] in launch.block and is_guarded) or rounded_up(floor.args[0])
     is_likely = is_promised or is_by_block or _expects_remainder(runs, launch, floor)
     yield Fault(
         launch.node,
@@ -153,9 +156,12 @@ def _floor_to_zero(trace: Trace, term: Term, is_promised: bool) -> Term | None:
         numerator, divisor = term.args
         is_shared_out = any(_PROCESSORS.match(name_of(size)) for size in sizes_in(divisor))
         is_count = (
-            sizes_in(divisor) == {divisor} and not is_few(trace, divisor) and divisor.op != "after"
+            sizes_in(divisor) == {divisor}
+            and not is_few(trace, divisor)
+            and divisor.op in ("symbol", "field", "load")
         )
-        is_budget = (numerator.value or 0) >= _MIN_BUDGET and is_count
+        is_width = any(map(_ELEMENT_WIDTH.search, (name_of(divisor), *names_of(trace, [divisor]))))
+        is_budget = (numerator.value or 0) >= _MIN_BUDGET and is_count and not is_width
         if is_budget or ((is_shared_out or is_promised) and len(numerator.parts) == 1):
             return term
     elif term.op == "&" and (term.args[1].value or 0) < 0:

@@ -33,8 +33,18 @@ from nfc_tools.lint.analysis.terms import DATA, Term
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, called_from
 
-_KEEP_ZERO = ("real*", "real/", "max", "exchange", "after", "carried", "select", "element", "call")
-_REDUCTIONS = ("exchange", "after", "call")
+_KEEP_ZERO = (
+    "real*",
+    "real/",
+    "max",
+    "exchange",
+    "after",
+    "carried",
+    "select",
+    "element",
+    "reduce",
+)
+_REDUCTIONS = ("exchange", "after", "reduce")
 
 
 def check(trace: Trace) -> Iterator[Fault]:
@@ -45,7 +55,7 @@ def check(trace: Trace) -> Iterator[Fault]:
         sources = list(sources_of(trace, divisor, _KEEP_ZERO))
         ops = {term.op for term in sources}
         is_maximum = (
-            "abs" in ops and bool(ops & {"max", "call"}) and not ops.isdisjoint(_REDUCTIONS)
+            "abs" in ops and bool(ops & {"max", "reduce"}) and not ops.isdisjoint(_REDUCTIONS)
         )
         if is_maximum and not any(map(_is_floor, sources)) and not _is_tested(trace, sources):
             yield Fault(
@@ -57,8 +67,6 @@ def check(trace: Trace) -> Iterator[Fault]:
 
 
 def _is_floor(term: Term) -> bool:
-    if term.op == "call":
-        return "reduce" not in str(term.label).lower() and bool(term.flags & DATA)
     if term.op not in ("max", "carried", "select"):
         return False
     candidates = term.args[:1] if term.op == "carried" else term.args[-2:]

@@ -38,7 +38,7 @@ from nfc_tools.lint.rule import Fault
 from nfc_tools.source.model import Variable
 
 # What these give does not show which of their inputs were used.
-_HIDING = ("load", "result", "exchange", "call", "atomic", "field", "with", "pointer")
+_HIDING = ("load", "result", "exchange", "reduce", "call", "atomic", "field", "with", "pointer")
 
 
 def check(trace: Trace) -> Iterator[Fault]:

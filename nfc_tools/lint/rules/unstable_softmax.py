@@ -33,7 +33,7 @@ from nfc_tools.lint.analysis.terms import DATA, Term
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
-_SUMMING = ("real+", "sum", "exchange", "after", "carried", "select", "element", "call")
+_SUMMING = ("real+", "sum", "exchange", "after", "carried", "select", "element", "reduce")
 _SCALING = ("real*", "real/", "real+", "sum", "select", "element", "after")
 _UNBOUNDED = ("load", "real", "symbol", "field", "template", "carried", "undefined", *_SCALING)
 
@@ -48,7 +48,7 @@ def check(trace: Trace) -> Iterator[Fault]:
     uses += [(call.node, call.result.args[0]) for call in calls if call.result.op == "log"]
     for node, total in uses:
         sources = list(sources_of(trace, total, _SUMMING))
-        if any(term.op in ("exchange", "after", "call") for term in sources):
+        if any(term.op in ("exchange", "after", "reduce") for term in sources):
             for term in (each for each in sources if each in raw):
                 yield Fault(
                     exponentials[term].node,
