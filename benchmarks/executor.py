@@ -9,20 +9,20 @@ compared. Every run's output is checked.
 
 import ctypes
 import os
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+from measure import NFC, run
 
 CASES = Path(__file__).with_name("executor_cases")
 # The size for Oclgrind, and for the others.
 SIZES = {
-    "matrix_product": (64, 512),
-    "reduction": (1 << 15, 1 << 22),
-    "elementwise": (1 << 17, 1 << 22),
-    "histogram": (1 << 17, 1 << 22),
+    "matrix_product": (48, 384),
+    "reduction": (1 << 14, 1 << 22),
+    "elementwise": (1 << 16, 1 << 22),
+    "histogram": (1 << 16, 1 << 22),
 }
 OCLGRIND = ["oclgrind", "--data-races", "--uninitialized"]
 
@@ -81,12 +81,7 @@ def run_opencl(name: str, size: int, launches: int) -> None:
 
 def measure(command: list[str], name: str, size: int, launches: int) -> tuple[float, int]:
     """Millions of items (or multiply-adds) a second, and bytes of memory."""
-    done = subprocess.run(
-        [*command, name, str(size), str(launches)], capture_output=True, text=True
-    )
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
-    seconds, checksum, memory = done.stdout.split()
+    seconds, checksum, memory = run(*command, name, str(size), str(launches), statuses=(0,)).split()
     if not np.isclose(float(checksum), expected_checksum(name, size), rtol=1e-6):
         sys.exit(f"{' '.join(command)} gave a wrong result for {name}")
     return (size**3 if name == "matrix_product" else size) / float(seconds) / 1e6, int(memory)
@@ -94,7 +89,7 @@ def measure(command: list[str], name: str, size: int, launches: int) -> tuple[fl
 
 def main(names: list[str]) -> None:
     opencl = [sys.executable, __file__, "--opencl"]
-    nfc = [sys.executable, "-m", "nfc_tools", "run", str(CASES / "kernels.cu")]
+    nfc = [NFC, "run", str(CASES / "kernels.cu")]
     print("Millions of items a second (for the product, multiply-adds)")
     print(
         f"{'':16}{'Oclgrind':>9}{'checked':>9}{'ratio':>7}{'PoCL':>9}{'unchecked':>11}{'ratio':>7}"

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nfc_tools.errors import NfcError
+from nfc_tools.errors import MissingTool, NfcError
 from nfc_tools.executor import forwarding, model
 from nfc_tools.executor.messages import Image, Options, Toolkit
 from nfc_tools.project.cache import code_digest, digest
@@ -26,6 +26,12 @@ from nfc_tools.toolchain.parallel import in_threads
 _OVERRULED = re.compile(
     r"-O\w?|-G|-g|-lineinfo|--generate-line-info|--device-debug|--?dopt=.*|-Werror.*|-flto.*"
     r"|-(arch|code|gencode)=.*"
+)
+# Behind TORCH_LIBRARY. They run on loading, and would call a torch that is not there.
+_REGISTRARS = re.compile(r" (_ZN5torch6detail16TorchLibraryInit[CD]\w+)")
+_RELOCATABLE = "-rdc=true"
+_USES_OTHER_FILES = re.compile(
+    "Unresolved extern function|treated as a static definition|requires separate compilation"
 )
 _LINKER_FLAG = re.compile(r"-[lL].+|-fopenmp|-pthread")
 _NVIDIA_LIBRARY = re.compile(r"-l(cu|nv|nccl).*")
@@ -52,6 +58,10 @@ class BuildFailed(Exception):
         self.findings = findings
 
 
+class _NeedsDeviceLinking(Exception):
+    pass
+
+
 class Libraries:
     def __init__(self, project: Project, options: Options) -> None:
         self._project = project
@@ -63,7 +73,11 @@ class Libraries:
 
     def build(self, plan: Plan) -> tuple[Image, list[Build]]:
         project, jobs = self._project, self.jobs(plan)
-        builds = in_threads(self._compile, jobs, jobs=project.jobs)
+        try:
+            builds = in_threads(self._compile, jobs, jobs=project.jobs)
+        except _NeedsDeviceLinking:
+            wider = (*plan.more.nvcc_flags, _RELOCATABLE)
+            return self.build(replace(plan, more=replace(plan.more, nvcc_flags=wider)))
         errors = [each for build in builds for each in build.findings if each.severity == "error"]
         if errors:
             raise BuildFailed(errors)
@@ -117,10 +131,18 @@ class Libraries:
         )
 
     def _compile(self, job: Job) -> Build:
+        may_link = not self._options.on_gpu and _RELOCATABLE not in job.options.nvcc_flags
         try:
-            return self.builder.cached(job) or self.builder.run(job)
+            build = self.builder.cached(job) or self.builder.run(job)
+        except MissingTool:
+            raise
         except NfcError as error:
+            if may_link and _USES_OTHER_FILES.search(str(error)):
+                raise _NeedsDeviceLinking from None
             raise NfcError(f"{job.source.path.name}: {error}") from None
+        if may_link and _USES_OTHER_FILES.search(build.log):
+            raise _NeedsDeviceLinking
+        return build
 
     def _link(
         self, objects: list[bytes], flags: list[str], has_cuda: bool
@@ -147,9 +169,10 @@ class Libraries:
             _tool(link, folder)
             listing = _tool(["nm", "--dynamic", "--undefined-only", "library"], folder)
             unresolved = re.findall(r" U ([^@\s]+)$", listing, re.MULTILINE)
+            silenced = _REGISTRARS.findall(_tool(["nm", "--defined-only", "library"], folder))
             provided = self._provided_by(flags, folder)
             unresolved = sorted({*unresolved, *always} - provided)
-            (folder / "forwarder.c").write_text(forwarding.forwarder(unresolved))
+            (folder / "forwarder.c").write_text(forwarding.forwarder(unresolved, silenced))
             _tool([*link, "-fPIC", "-w", "-x", "c", "forwarder.c"], folder)
             listing = _tool(["nm", "--defined-only", "library"], folder)
             found = re.findall(r"^(\w+) [TtWw] (\S+)$", listing, re.MULTILINE)

@@ -29,16 +29,23 @@ def python_module(name: str, *arguments: str) -> tuple[list[str], dict[str, str]
 
 class Child:
     def __init__(
-        self, options: Options, cache: Cache, *, output: IO[bytes] | int | None = None
+        self,
+        options: Options,
+        cache: Cache,
+        *,
+        output: IO[bytes] | int | None = None,
+        errors: IO[bytes] | None = None,
     ) -> None:
-        """`output` takes the place of the standard output."""
+        """`output` and `errors` take the place of its standard streams."""
         from tempfile import TemporaryDirectory
 
         self._folder = TemporaryDirectory(prefix="nfc-")
         (its_requests, requests), (notices, its_notices) = os.pipe(), os.pipe()
         ends = (its_requests, its_notices)
         command, environment = python_module("nfc_tools.executor.runtime", *map(str, ends))
-        self._process = subprocess.Popen(command, pass_fds=ends, stdout=output, env=environment)
+        self._process = subprocess.Popen(
+            command, pass_fds=ends, stdout=output, stderr=errors, env=environment
+        )
         for end in ends:
             os.close(end)
         self._requests, self._notices = os.fdopen(requests, "wb"), os.fdopen(notices, "rb")

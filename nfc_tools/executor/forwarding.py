@@ -13,13 +13,14 @@ _JUMPS = {
 _GONE_IN_13 = ("clockRate", "deviceOverlap", "memoryClockRate")
 
 
-def forwarder(symbols: list[str]) -> str:
-    """Each symbol jumps through a slot, and so needs no knowledge of its arguments."""
+def forwarder(symbols: list[str], silenced: list[str]) -> str:
+    """Each symbol jumps through a slot, whatever its arguments. Those `silenced` just return."""
     jump = _JUMPS[platform.machine()]
     stubs = "".join(
         f'"\\n.weak {name}; .type {name}, %function; {name}: {jump.format(offset=8 * index)}"\n'
         for index, name in enumerate(symbols)
     )
+    stubs += "".join(f'"\\n.globl {name}; {name}: ret"\n' for name in silenced)
     return f"""#include <stdlib.h>
 extern char __ehdr_start __attribute__((visibility("hidden")));
 __attribute__((visibility("hidden"))) void* nfc_slots[{len(symbols) + 1}];

@@ -26,6 +26,11 @@ from nfc_tools.testing.signatures import DebugInformation, Signature
 
 PathLike = str | os.PathLike[str]
 Extents = int | Sequence[int]
+_MISUSES = {
+    ("cudaErrorMissingConfiguration", False): "is a kernel; call its .launch(grid, block)",
+    ("cudaErrorInvalidDeviceFunction", True): "is no kernel; call it without .launch",
+}
+_TORCH_TENSOR = re.compile(r"\bat::Tensor\b")
 _EMPTY = Path(__file__).with_name("empty.cu")
 
 
@@ -181,6 +186,8 @@ class Function:
         )
         returned = built.session.call(name, built.image, call)
         encoder.buffers.copy_back(returned.buffers)
+        if misuse := _MISUSES.get((returned.error_name, shape is not None)):
+            raise TypeError(f"{name} {misuse}")
         if returned.error_code:
             raise CudaError(name, returned.error_code, returned.error_name)
         return decode(result, returned.result)
@@ -190,6 +197,9 @@ def _encoded(
     encoder: Encoder, signature: Signature, arguments: Sequence[Any], named: dict[str, Any]
 ) -> list[Argument]:
     names = [parameter.name for parameter in signature.parameters]
+    kinds = (signature.result, *(parameter.type for parameter in signature.parameters))
+    if any(_TORCH_TENSOR.search(kind.name) for kind in kinds):
+        raise TypeError("an at::Tensor needs torch's CUDA runtime; launch the kernel itself")
     if len(arguments) > len(names) or named.keys() != set(names[len(arguments) :]):
         given = len(arguments) + len(named)
         raise TypeError(f"it takes {len(names)} arguments ({', '.join(names)}), and got {given}")

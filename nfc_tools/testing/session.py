@@ -9,6 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+from msgspec.structs import replace
+
 from nfc_tools.errors import NfcError
 from nfc_tools.executor.building import BuildFailed, Libraries, Plan
 from nfc_tools.executor.child import Child, death
@@ -20,6 +22,9 @@ from nfc_tools.testing import inputs
 from nfc_tools.testing.choices import backend_name, options_for
 from nfc_tools.testing.coverage import Coverage
 from nfc_tools.testing.failures import KernelFault, KernelWarning
+
+# How many lines of output go with a crash, such as the text of an exception.
+_LAST_WORDS = 5
 
 
 class Refused(NfcError):
@@ -64,7 +69,8 @@ class Session:
         with self._lock:
             self.calls += 1
             answer, findings = self._exchange(image, call)
-        self._relay_output()
+        printed = "\n".join(self._relay_output().splitlines()[-_LAST_WORDS:])
+        findings = [replace(f, detail=printed) if f.rule == "crash" else f for f in findings]
         if errors := [each for each in findings if each.severity == "error"]:
             raise KernelFault(errors)
         if isinstance(answer, Ending):
@@ -84,7 +90,9 @@ class Session:
 
     def _get_child(self) -> Child:
         if self._child is None:
-            self._child = Child(self.options, self.project.cache, output=self._output)
+            self._child = Child(
+                self.options, self.project.cache, output=self._output, errors=self._output
+            )
         return self._child
 
     def _exchange(self, image: Image, call: Call) -> tuple[Returned | Ending, list[Finding]]:
@@ -118,13 +126,14 @@ class Session:
                 self.close()
         return answer or Ending("fault"), findings
 
-    def _relay_output(self) -> None:
+    def _relay_output(self) -> str:
         """What kernels and launchers print belongs to the test that is running now."""
-        if self._output.tell():
-            self._output.seek(0)
-            sys.stdout.write(self._output.read().decode(errors="replace"))
-            self._output.seek(0)
-            self._output.truncate()
+        self._output.seek(0)
+        text = self._output.read().decode(errors="replace")
+        self._output.seek(0)
+        self._output.truncate()
+        sys.stdout.write(text)
+        return text
 
 
 # Under `nfc test` there is one, for the command's project. Otherwise each project has its own.

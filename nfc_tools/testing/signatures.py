@@ -151,6 +151,8 @@ def _type(entry: Any, depth: int) -> CType:
         return _array(entry, depth)
     if name in _NUMBER_CLASSES:
         return CType("number", name, size, _NUMBER_CLASSES[name])
+    if name == "Tensor" and _name(entry.get_parent()) == "at":
+        return CType("opaque", "at::Tensor", size)
     if tag in _AGGREGATES and not _value(entry, "declaration"):
         return _aggregate(entry, name, size, depth)
     return CType("opaque", name, size)

@@ -40,7 +40,9 @@ def run(
     result = StageResult("test", warnings_fail=False)
     tests = kernel_tests(project, selection)
     if not tests:
-        result.skip_reason = "no kernel tests: no test_*.py here imports nfc_tools.testing"
+        result.skip_reason = (
+            "no kernel tests (test_*.py that import nfc_tools.testing) for these files"
+        )
         return result
     require_extra()
     options = options_for(project, backend, unchecked, coverage is not None)

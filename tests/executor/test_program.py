@@ -61,3 +61,27 @@ def test_what_cannot_run_says_why(workspace, name, content, words):
     done = workspace.nfc("run", name)
     assert done.returncode == 2
     assert words in done.stderr
+
+
+def test_device_code_is_linked_across_files(workspace):
+    workspace.write(
+        "table.cu",
+        """
+        #include <cstdio>
+        __device__ int table[2] = {4, 5};
+        __device__ int look_up(int index) { return printf("at "), table[index]; }
+        """,
+    )
+    workspace.write(
+        "main.cu",
+        """
+        #include <cstdio>
+        extern __device__ int table[2];
+        __device__ int look_up(int);
+        __global__ void kernel() { printf("%d\\n", table[0] + look_up(1 + threadIdx.x)); }
+        int main() { kernel<<<1, 2>>>(); }
+        """,
+    )
+    done = workspace.nfc("run", "main.cu", "table.cu")
+    assert (done.returncode, done.stdout) == (1, "at 9\nat 4\n")
+    assert re.search(r"table.cu:\d.* byte 8 of `table`", done.stderr)

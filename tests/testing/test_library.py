@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from nfc_tools.errors import NfcError
-from nfc_tools.testing import CudaError, KernelFault, backend, bfloat16, host, load
+from nfc_tools.executor.messages import Options
+from nfc_tools.testing import CudaError, KernelFault, backend, bfloat16, host, load, session
+from nfc_tools.testing.choices import has_gpu
 
 CODE = """
 __global__ void inline_kernel(int *x) { x[threadIdx.x + 1] = 1; }
@@ -139,3 +141,36 @@ def test_host_code_alone_and_a_misspelt_name(tmp_path):
 
 def test_the_back_end_has_a_name():
     assert backend() in ("cpu-executor", "gpu")
+
+
+def test_a_kernel_and_a_launcher_are_not_mixed_up():
+    with pytest.raises(TypeError, match="is a kernel"):
+        api.greet_kernel()
+    with pytest.raises(TypeError, match="is no kernel"):
+        api.leave.launch(1, 1)()
+
+
+@pytest.mark.skipif(has_gpu(), reason="it shows what happens with no GPU")
+def test_the_gpu_back_end_calls_the_real_runtime(workspace, monkeypatch):
+    on_gpu = session.Session(workspace.project(), Options(on_gpu=True))
+    refusal = pytest.raises(CudaError, match=r"cudaError(InsufficientDriver|NoDevice)")
+    with monkeypatch.context() as patch, refusal:
+        patch.setitem(session.SESSIONS, None, on_gpu)
+        load(code=CODE).inline_kernel.launch(1, 1)(np.zeros(2, np.int32))
+    on_gpu.close()
+
+
+def test_an_extensions_registration_does_not_run_and_its_launcher_is_refused(tmp_path):
+    source = tmp_path / "extension.cpp"
+    source.write_text("""
+        namespace at { struct Tensor { void* self; }; }
+        namespace torch { void define(); }
+        namespace torch::detail { struct TorchLibraryInit { TorchLibraryInit() { define(); } }; }
+        static torch::detail::TorchLibraryInit registration;
+        void launcher(const at::Tensor& x) {}
+        int plain() { return 4; }
+    """)
+    extension = load(source)
+    assert extension.plain() == 4
+    with pytest.raises(TypeError, match="launcher: an at::Tensor needs torch's CUDA runtime"):
+        extension.launcher(np.zeros(1))

@@ -1,33 +1,7 @@
 """The PTX instructions. Each is one function, entered in one table by `@instruction`."""
 
-from nfc_tools.executor.instructions import (
-    atomics,
-    bits,
-    calls,
-    comparisons,
-    conversions,
-    floats,
-    integers,
-    matrices,
-    memory,
-    moves,
-    synchronization,
-    warp,
-)
-from nfc_tools.executor.instructions.table import translate_instruction
+from importlib import import_module
+from pkgutil import iter_modules
 
-__all__ = [
-    "atomics",
-    "bits",
-    "calls",
-    "comparisons",
-    "conversions",
-    "floats",
-    "integers",
-    "matrices",
-    "memory",
-    "moves",
-    "synchronization",
-    "translate_instruction",
-    "warp",
-]
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

@@ -20,6 +20,7 @@ from nfc_tools.executor.instructions.memory import (
 )
 from nfc_tools.executor.instructions.moves import SPACES
 from nfc_tools.executor.instructions.table import Operation, instruction
+from nfc_tools.executor.translate.context import Context
 from nfc_tools.executor.translate.ir import THREAD, Value
 from nfc_tools.executor.translate.registers import Tracked, machine_type
 
@@ -47,12 +48,7 @@ def atomic(op: Operation) -> None:
         for operand in operands:
             context.require_defined(operand.undefined, access.USED_IN_STORE)
         address = code.binary("add", start, index * size)
-        if context.is_checked:
-            how = how_of(size, 0 if index else size * len(names), flags)
-            data = checked_access(context, access.update, address, how)
-            place = code.cast("inttoptr", data, "ptr")
-        else:
-            place = host_pointer(context, address)
+        place = place_to_update(context, address, size, 0 if index else size * len(names), flags)
         old = code.load(machine_type(op.type), place)
         new = _updated(op, operation, old, *(operand.value for operand in operands))
         code.store(new, place)
@@ -60,6 +56,13 @@ def atomic(op: Operation) -> None:
             op.assign(Tracked(old, thread_undefined(context, op.bits)), index)
     has_changed = code.compare("ne", code.resize(old, op.bits), code.resize(new, op.bits))
     after_strong_access(op, start, has_changed)
+
+
+def place_to_update(context: Context, address: Value, size: int, width: int, flags: int) -> Value:
+    if not context.is_checked:
+        return host_pointer(context, address)
+    data = checked_access(context, access.update, address, how_of(size, width, flags))
+    return context.code.cast("inttoptr", data, "ptr")
 
 
 def _updated(op: Operation, operation: str, old: Value, operand: Value, *swap: Value) -> Value:
@@ -91,7 +94,7 @@ def _float_updated(op: Operation, operation: str, old: Value, operand: Value) ->
     return encode(code, code.intrinsic(_FLOAT_EXTREMES[operation], left, right), element)
 
 
-@instruction("fence membar", " ".join((*SCOPES, _ORDERS, "gl sc")))
+@instruction("fence membar", " ".join((*SCOPES, _ORDERS, "gl sc proxy alias async")))
 def fence(op: Operation) -> None:
     if op.context.is_checked and not op.has("acquire"):
         op.code.native(ordering.fence, THREAD, op.choice(SCOPES, state.DEVICE_SCOPE))

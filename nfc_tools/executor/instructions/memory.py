@@ -1,4 +1,4 @@
-"""Loads, stores and asynchronous copies."""
+"""Loads and stores."""
 
 from nfc_tools.executor.device import access, scheduler, state
 from nfc_tools.executor.device.state import Thread
@@ -17,7 +17,8 @@ HINTS = (
     "L2::evict_normal L2::evict_first L2::evict_last"
 )
 _MODIFIERS = " ".join((*SPACES, *SCOPES, HINTS, "v2 v4 v8 volatile relaxed acquire release mmio"))
-_PART = 8
+# The most bytes that one native call moves.
+PART = 8
 
 
 def generic_address(op: Operation, index: int, space: str = "") -> Value:
@@ -78,7 +79,7 @@ def load(
     for place, how, size in _parts(context, address, count * bits // 8, flags, align):
         value = code.resize(checked_access(context, access.load, place, how), 8 * size)
         parts.append(Tracked(value, thread_undefined(context, 8 * size)))
-    if bits > 8 * _PART:
+    if bits > 8 * PART:
         return [packed(code, parts)]
     return [element for part in parts for element in unpacked(code, part, bits)]
 
@@ -97,10 +98,10 @@ def store(
         for index, element in enumerate(elements):
             code.store(element.value, code.offset(start, index * bits // 8))
         return
-    if bits > 8 * _PART:
-        elements, bits = unpacked(code, elements[0], 8 * _PART), 8 * _PART
+    if bits > 8 * PART:
+        elements, bits = unpacked(code, elements[0], 8 * PART), 8 * PART
     flags |= state.WRITE | state.COPIES * context.unit.is_library
-    each = 8 * _PART // bits
+    each = 8 * PART // bits
     function = access.start_copy if is_deferred else access.store
     parts = _parts(context, address, len(elements) * bits // 8, flags, 0)
     for index, (place, how, size) in enumerate(parts):
@@ -112,7 +113,7 @@ def store(
 def _parts(
     context: Context, address: Value, width: int, flags: int, align: int
 ) -> list[tuple[Value, int, int]]:
-    size = min(width, align or _PART, _PART)
+    size = min(width, align or PART, PART)
     return [
         (
             context.code.binary("add", address, start),
@@ -235,40 +236,3 @@ def hint(op: Operation) -> None:
 @instruction("createpolicy", f"fractional range global L2::evict_unchanged {HINTS}")
 def cache_policy(op: Operation) -> None:
     op.result(integer(64, 0))
-
-
-@instruction("cp", f"async shared shared::cta global commit_group wait_group wait_all {HINTS}")
-def copy_asynchronously(op: Operation) -> None:
-    """A checked copy lands only when it is waited for, so a missing wait is found."""
-    code, context = op.code, op.context
-    if op.has("global"):
-        _start_copy(op)
-    elif context.is_checked:
-        if op.has("commit_group", "wait_all"):
-            code.native(access.commit_copies, THREAD)
-        if not op.has("commit_group"):
-            code.native(access.finish_copies, THREAD, op.source(0, "u32") if op.operands else 0)
-
-
-def _start_copy(op: Operation) -> None:
-    code, context = op.code, op.context
-    target, source = generic_address(op, 0, "shared"), generic_address(op, 1, "global")
-    size = op.source(2, "u32").constant
-    if size is None:
-        raise op.unsupported()
-    given = integer(32, size)
-    if len(op.operands) - op.has("L2::cache_hint") > 3:
-        if context.flow.register_type(op.names(3)[0].removeprefix("!")) == "pred":
-            given = code.select(op.source(3, "pred"), 0, given)
-        else:
-            given = op.source(3, "u32")
-    part, elements = min(size, _PART), []
-    for start in range(0, size, part):
-        place = code.binary("add", source, start)
-        if context.is_checked:
-            how = how_of(part, 0 if start else size, 0)
-            value = code.native(access.load_prefix, THREAD, place, how, context.site, given, start)
-        else:
-            value = code.native(access.read_prefix, place, part, given, start)
-        elements.append(Tracked(code.resize(value, 8 * part), thread_undefined(context, 8 * part)))
-    store(context, target, elements, is_deferred=True)

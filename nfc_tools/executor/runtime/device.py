@@ -45,6 +45,8 @@ class Device:
         self.modules: dict[int, Module] = {}
         self.kernels: dict[int, Kernel] = {}
         self.symbols: dict[int, tuple[Module, str, int]] = {}
+        # The module of each library that was built for device linking.
+        self.linked: dict[str, Module] = {}
         self.streams: dict[int, tuple[int, int]] = {}
         self.events: dict[int, tuple[int, float | None]] = {}
         self.limits = {0: 1024, 1: 1 << 20, 2: 8 << 20}

@@ -19,6 +19,7 @@ Kind = Literal["device", "managed", "pinned", "registered", "variable", "constan
 _HOST_VISIBLE = ("managed", "pinned", "registered")
 # Below this, a mapping of its own would waste more than it saves.
 _SMALL = 64 << 10
+_SHIFT_STEP, _MOST_SHIFT = 37 << 16, 8 << 20
 
 
 @dataclass
@@ -65,9 +66,11 @@ class Memory:
         if size > model.MEMORY - self.used:
             raise MemoryError
         # The room on each side is at least the buffer's own size.
-        span = (lead + size >> GRANULE_BITS) + 1
+        span = (_MOST_SHIFT + lead + size >> GRANULE_BITS) + 1
         number, granules = self._take_granules(3 * span)
-        start = self.arena + (granules[span] << GRANULE_BITS)
+        # Shifted, so that an index that is out by a power of two does not hit another buffer.
+        shift = number * _SHIFT_STEP % _MOST_SHIFT
+        start = self.arena + (granules[span] << GRANULE_BITS) + shift
         made = Allocation(kind, start + lead, size, name, self.regions[number], granules)
         self._numbered[number] = made
         self._table[granules.start : granules.stop] = [number] * len(granules)

@@ -17,8 +17,8 @@ from nfc_tools.executor.translate.kernel import Translation, translate
 from nfc_tools.executor.translate.sites import Site, is_user_file
 from nfc_tools.executor.translate.unit import Facts, Mode, Source, function_address
 from nfc_tools.project.cache import Cache, digest
-from nfc_tools.ptx import parser
 from nfc_tools.ptx.debug import parameter_names
+from nfc_tools.ptx.linking import linked
 from nfc_tools.ptx.syntax import Variable, bits_of
 from nfc_tools.toolchain.demangle import demangle, kernel_name
 
@@ -48,20 +48,24 @@ def variable_name(symbol: str) -> str:
 class Module:
     def __init__(self, text: bytes, image: Image, memory: Memory) -> None:
         self.image = image
-        self._text = text
+        self._texts = [text]
         self._memory = memory
         self._variables: dict[str, Allocation] = {}
 
+    def add(self, text: bytes) -> None:
+        self._texts.append(text)
+        vars(self).pop("source", None)
+
     @cached_property
     def key(self) -> str:
-        return digest(self._text, sorted(self.source.user_files), machine.identity())
+        return digest(*self._texts, sorted(self.source.user_files), machine.identity())
 
     @cached_property
     def source(self) -> Source:
-        parsed = parser.parse(os.fsdecode(self._text))
+        parsed, parts = linked([os.fsdecode(text) for text in self._texts])
         folders = self.image.library_folders
         users = (number for number, path in parsed.files.items() if is_user_file(path, folders))
-        return Source(parsed, frozenset(users))
+        return Source(parsed, frozenset(users), parts)
 
     def path(self, file: int) -> str:
         return os.path.abspath(self.source.module.files.get(file, self.image.path))
@@ -140,9 +144,8 @@ class Kernel:
 
     @cached_property
     def parameter_labels(self) -> list[str]:
-        names, count = parameter_names(self.module.source.module, self.symbol), len(
-            self.parameters[0]
-        )
+        found = (parameter_names(part, self.symbol) for part in self.module.source.parts)
+        names, count = max(found, key=len), len(self.parameters[0])
         names = names if len(names) == count else [""] * count
         return [f"`{name}`" if name else f"argument {n}" for n, name in enumerate(names, 1)]
 

@@ -21,7 +21,8 @@ class Target(NamedTuple):
 
     @property
     def is_freed(self) -> bool:
-        return self.allocation is not None and self.allocation.freed is not None
+        is_inside = 0 <= self.offset < self.size
+        return is_inside and self.allocation is not None and self.allocation.freed is not None
 
     def notes(self, traces: Traces) -> tuple[Note, ...]:
         if self.allocation is None:

@@ -12,8 +12,8 @@ T = TypeVar("T")
 
 _WITHOUT_RESULT = ("bra", "brx", "bar", "barrier", "call", "nanosleep", "offer", "pmevent")
 # Their results come from memory or from other threads.
-_IMPORTING = ("ld", "ldu", "atom", "shfl", "vote", "match", "redux", "ldmatrix", "movmatrix")
-_IMPORTING_MATRICES = ("mma", "wmma")
+_IMPORTING = ("ld", "ldu", "atom", "shfl", "vote", "match", "redux")
+_IMPORTING_MATRICES = ("ldmatrix", "movmatrix", "mma", "wmma")
 
 
 class Analysis:

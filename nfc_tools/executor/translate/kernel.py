@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from nfc_tools.executor import machine
 from nfc_tools.executor.dialect.compiler import Compiled, symbol
-from nfc_tools.executor.instructions import translate_instruction
 from nfc_tools.executor.instructions.calls import signature
 from nfc_tools.executor.instructions.control import end_block
+from nfc_tools.executor.instructions.table import translate_instruction
 from nfc_tools.executor.machine import Effort
 from nfc_tools.executor.translate.context import Context
 from nfc_tools.executor.translate.entries import ATTRIBUTES, row_entry, thread_entry

@@ -65,13 +65,15 @@ class Facts(Struct):
 class Source:
     """A module, with what is worth working out just once for all of its kernels."""
 
-    def __init__(self, module: Module, user_files: frozenset[int]) -> None:
+    def __init__(self, module: Module, user_files: frozenset[int], parts: list[Module]) -> None:
+        """`parts` are the modules that it was linked from, which keep the debug sections."""
+        self.parts = parts
         self.module = module
         self.user_files = user_files
 
     @cached_property
     def locals(self) -> dict[str, list[Local]]:
-        return locals_by_frame(self.module)
+        return {name: each for part in self.parts for name, each in locals_by_frame(part).items()}
 
     @cached_property
     def pointed_to(self) -> list[Function]:

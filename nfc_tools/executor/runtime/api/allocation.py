@@ -1,5 +1,7 @@
 """Allocating and freeing."""
 
+import ctypes
+
 from nfc_tools.executor import model
 from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.api.streams import require_stream
@@ -55,6 +57,16 @@ def allocate_pitched(device: Device, pointer: int, pitch: int, width: int, heigh
     row = -(-width // _PITCH) * _PITCH
     give(pitch, "Q", row)
     _allocate(device, "device", pointer, row * height)
+
+
+class Extent(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_size_t) for name in ("width", "height", "depth"))
+
+
+@api("cudaMalloc3D")
+def allocate_volume(device: Device, pitched: int, extent: Extent) -> None:
+    allocate_pitched(device, pitched, pitched + 8, extent.width, extent.height * extent.depth)
+    give(pitched + 16, "2Q", extent.width, extent.height)
 
 
 @api("cudaFree")

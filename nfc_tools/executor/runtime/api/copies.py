@@ -3,6 +3,7 @@
 import ctypes
 from typing import NamedTuple
 
+from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.api.streams import require_stream
 from nfc_tools.executor.runtime.api.table import Int, api, give
 from nfc_tools.executor.runtime.device import Device
@@ -92,6 +93,19 @@ def copy_rows_in_stream(
 ) -> None:
     require_stream(device, stream)
     copy_rows(device, target, target_pitch, source, source_pitch, width, height, kind)
+
+
+@api("cudaMemcpy3D cudaMemcpy3DAsync")
+def copy_volume(device: Device, parameters: int) -> None:
+    source, target = system.get(parameters, "8Q"), system.get(parameters + 64, "8Q")
+    width, height, depth, kind = system.get(parameters + 128, "3Qi")
+
+    def plane(side: tuple[int, ...], index: int) -> tuple[int, int]:
+        _array, x, y, z, start, pitch, _width, rows = side
+        return start + ((z + index) * rows + y) * pitch + x, pitch
+
+    for index in range(depth):
+        copy_rows(device, *plane(target, index), *plane(source, index), width, height, kind)
 
 
 @api("cudaMemcpy")

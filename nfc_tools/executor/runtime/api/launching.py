@@ -37,6 +37,16 @@ def register_module(device: Device, wrapper: int) -> int:
     return wrapper
 
 
+@api("__cudaRegisterLinkedBinary", survives_errors=True)
+def register_relocatable(device: Device, register_contents: int, wrapper: int) -> None:
+    """With -rdc, all the device code of a library is one module."""
+    own = device.modules[register_module(device, wrapper)]
+    device.modules[wrapper] = whole = device.linked.setdefault(device.image.key, own)
+    if whole is not own:
+        whole.add(ptx_in(wrapper))
+    ctypes.CFUNCTYPE(None, ctypes.c_uint64)(register_contents)(wrapper)
+
+
 @api("__cudaRegisterFunction", survives_errors=True)
 def register_kernel(device: Device, module: int, stub: int, name: int) -> None:
     device.kernels[stub] = Kernel(device.modules[module], _name(name))
@@ -72,7 +82,7 @@ def push_configuration(device: Device, grid: Dim3, block: Dim3, shared: int, str
 @api("__cudaPopCallConfiguration", survives_errors=True)
 def pop_configuration(device: Device, grid: int, block: int, shared: int, stream: int) -> None:
     if not device.thread.configurations:
-        raise Failure(Status.INVALID_CONFIGURATION)
+        raise Failure(Status.MISSING_CONFIGURATION)
     shape, chosen = device.thread.configurations.pop()
     give(grid, "3I", *shape.grid)
     give(block, "3I", *shape.block)

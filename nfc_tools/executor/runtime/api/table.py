@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_type_hints
 
+from nfc_tools.executor.messages import Ending
 from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.device import Device
 from nfc_tools.executor.runtime.status import Failure, Status
@@ -15,7 +16,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 # A parameter that is a plain `int` in Python is a pointer or a size_t in C.
 Int = Annotated[int, ctypes.c_int]
 
-_VARIANT = re.compile(r"(_v\d)?(_ptsz|_ptds)?$")
+_VARIANT = re.compile(r"(_v\d)?(_ptsz|_ptds)?$|(?<=__cudaRegisterLinkedBinary).*")
+_NVIDIAS = re.compile(r"_*(cu[A-Z]|cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|nv)")
+_FRAMEWORKS = re.compile(r"\b(at|c10|torch|paddle|phi)::")
 _ONE_AT_A_TIME = threading.RLock()
 
 
@@ -52,8 +55,17 @@ def callback(device: Device, symbol: str) -> Any:
     """A C function for the symbol. One that is unknown is refused, but only when it is called."""
 
     def refuse(device: Device) -> None:
-        is_cuda = re.match(r"_*(cu[A-Zdbrsft]|nccl|nv)", symbol)
-        device.refuse(f"`{kernel_name(symbol)}`" + ("" if is_cuda else ", which no source defines"))
+        name = kernel_name(symbol)
+        if _NVIDIAS.match(name):
+            device.refuse(f"`{name}`")
+        if _FRAMEWORKS.search(name):
+            device.refuse(
+                f"`{name}`, which needs the framework's runtime; launch the kernel itself"
+            )
+        path, line, _ = device.traces.here()
+        advice = "add the source that does or, in a test, define it in `code`"
+        message = f"line {line}: `{name}` is called, and no source defines it; {advice}"
+        device.channel.end(Ending("refused", message, path))
 
     function, survives_errors = _TABLE.get(_VARIANT.sub("", symbol), _Entry(refuse, True))
 
