@@ -34,6 +34,8 @@ def run(
     choice = Choice(project.settings.lint, select, ignore)
     files = selection.for_stage(project, project.settings.lint)
     sources = [file for file in files if file.language != "python"]
+    if selection.changes:
+        sources = _with_includers(project, selection, sources)
     scripts = [file.path for file in files if file.language == "python"]
     result = StageResult("lint")
 
@@ -51,6 +53,20 @@ def run(
         fixed += python.check(scripts, options, result, fix=fix, jobs=project.jobs)
     _summarise(result, list(review.outcomes.values()), fixed, statistics)
     return result
+
+
+def _with_includers(
+    project: Project, selection: Selection, changed: list[SourceFile]
+) -> list[SourceFile]:
+    """A constant in a header can break a launch in a file that has not changed."""
+    candidates = [
+        file
+        for file in project.sources
+        if file.language != "python"
+        and any(map(file.path.is_relative_to, selection.paths))
+        and not project.matches(project.settings.lint.exclude, file.path)
+    ]
+    return list(dict.fromkeys((*changed, *selection.affected(project, candidates))))
 
 
 def _review(

@@ -310,3 +310,20 @@ def test_a_header_that_a_macro_names_is_never_stale(workspace, lint):
     for threads, count in ((32, 0), (2048, 1)):
         workspace.write("size.h", f"#define N {threads}\n")
         assert len(lint("a.cu").findings) == count
+
+
+def test_a_launch_is_carried_into_a_kernel_in_a_header(workspace, lint):
+    workspace.write("k.cuh", "__global__ void k() { __shared__ int s[64]; s[threadIdx.x] = 0; }\n")
+    assert places(lint()) == []
+    workspace.write("a.cu", '#include "k.cuh"\nvoid run() { k<<<1, 128>>>(); }\n')
+    assert places(lint()) == [("k.cuh", 1, "array-overrun")]
+
+
+def test_since_reaches_the_files_that_include_a_changed_header(workspace):
+    workspace.write("size.h", "#define N 32\n")
+    workspace.write("a.cu", '#include "size.h"\n' + KERNEL + "void f() { clear<<<1, N>>>(0); }\n")
+    workspace.write("other.cu", WRONG_STREAM)
+    workspace.commit()
+    workspace.write("size.h", "#define N 2048\n")
+    findings = workspace.report("lint", "--since", "HEAD")["findings"]
+    assert [(each["path"], each["rule"]) for each in findings] == [("a.cu", "block-limit")]

@@ -1,9 +1,10 @@
 """Calls and launches in a symbolic run. A project's own helpers are run in place."""
 
+import re
 from collections import Counter
 from itertools import chain, repeat
 
-from nfc_tools.lint.analysis.algebra import field, with_field
+from nfc_tools.lint.analysis.algebra import field, pointer, with_field
 from nfc_tools.lint.analysis.events import Context, Dim3, Invocation, KernelLaunch, Scope, Value
 from nfc_tools.lint.analysis.library import Library, may_synchronise
 from nfc_tools.lint.analysis.memory import is_pointer
@@ -14,6 +15,8 @@ from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source import model
 from nfc_tools.source.model import UNKNOWN, Function, FunctionName, Node, Span, Type, Variable
 
+# The usual wrapper that gives each instance of a template its own `extern __shared__` array.
+_SHARED_MEMORY = re.compile(r"\bSharedMem(?:ory)?<")
 _DIM3 = Type("record", "dim3")
 # Nested dispatch macros copy one launch hundreds of times.
 _MAX_COPIES = 8
@@ -48,6 +51,8 @@ class Calls(Library):
         places = [self.place(argument) for argument in node.arguments]
         if places and (collective := self.collective(kind, places[0])):
             return collective
+        if not places and _SHARED_MEMORY.search(kind.name):
+            return _dynamic_shared()
         values = [self.load(*each) for each in zip(places, node.arguments, strict=True)]
         if kind.name == "dim3" and (not values or values[0].type.name != "dim3"):
             extents = (self.convert(value, model.INT, node, "cast") for value in values)
@@ -69,6 +74,8 @@ class Calls(Library):
         name = callee.label.name if isinstance(callee.label, FunctionName) else ""
         if self.is_folding and (unknown := self._unknown_constant(node, callee)):
             return unknown
+        if receiver and not node.arguments and _SHARED_MEMORY.search(_type_name(node.receiver)):
+            return _dynamic_shared()
         function = self._target(callee, len(node.arguments))
         runs = function if function and self._can_run(function) else None
         # What is bound to a reference is only read when the callee reads it.
@@ -256,6 +263,14 @@ class Calls(Library):
         if result is None:
             return Value(fresh("result", flags=RUNTIME), function.result)
         return self.convert(result, function.result, node, "argument")
+
+
+def _dynamic_shared() -> Value:
+    return Value(pointer(make("dynamic"), ZERO), Type("pointer", element=UNKNOWN))
+
+
+def _type_name(node: model.Expression | None) -> str:
+    return node.variable.type.name if isinstance(node, model.Name) else ""
 
 
 def _takes(function: Function, count: int) -> bool:

@@ -29,6 +29,7 @@ from nfc_tools.lint.analysis.terms import (
     add,
     atoms_of,
     remembered,
+    subtract,
 )
 from nfc_tools.lint.analysis.trace import Trace
 
@@ -182,6 +183,10 @@ def _may_overlap(first: Access, second: Access) -> bool:
     if unknown and (len(unknown) > 1 or first.size is not second.size):
         return False
     if first.mode == second.mode:
+        # Arrays that are carved out of one buffer, at a distance that is not known.
+        distance = subtract(first.offset, second.offset)
+        if any(atom.op == "template" for atom in atoms_of(distance)) and not distance.flags:
+            return False
         # Threads may well store one value twice, or scatter by a permutation.
         return (
             first.value is not second.value

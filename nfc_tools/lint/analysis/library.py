@@ -141,7 +141,7 @@ class Library(Operations):
             terms.insert(0, receiver.address)
         is_size = receiver is not None and name in _SIZE_METHODS
         is_collective = owner is not None and owner.term.op == "collective"
-        flags = RUNTIME * (not terms or receiver is not None) | UNSURE * self.trace.on_device
+        flags = RUNTIME * (not terms or receiver is not None) | self.unsure
         if receiver and receiver.type.name == "std::vector":
             name = f"std::vector::{name}"
         op = "reduce" if is_collective or "reduce" in name.lower() else "call"

@@ -12,7 +12,6 @@ from nfc_tools.lint.analysis.terms import (
     ONE,
     RUNTIME,
     TRIP,
-    UNSURE,
     ZERO,
     Term,
     add,
@@ -41,7 +40,7 @@ class Loops(Calls):
         at_start: Values = {
             variable: self._on_trip(event, node, variable, changes)
             or Value(
-                fresh("carried", first.term, event.counter, flags=RUNTIME | UNSURE), first.type
+                fresh("carried", first.term, event.counter, flags=RUNTIME | self.unsure), first.type
             )
             for variable, first in carried.items()
         }
@@ -68,7 +67,7 @@ class Loops(Calls):
 
         for variable, first in carried.items():
             last = self.values.get(variable, first)
-            term = fresh("after", last.term, flags=RUNTIME | UNSURE, hides=TRIP)
+            term = fresh("after", last.term, flags=RUNTIME | self.unsure, hides=TRIP)
             is_moved = last.term.op == "pointer" and is_pointer(first)
             if is_moved:
                 term = self.advanced(

@@ -96,7 +96,9 @@ class Memory(State):
         region = region_of(base)
         if region.op == "local":
             contents = self.values.get(region)
-            term = make("element", contents.term if contents else ZERO, offset, flags=DATA | UNSURE)
+            term = make(
+                "element", contents.term if contents else ZERO, offset, flags=DATA | self.unsure
+            )
         else:
             # Other threads write shared memory, so it may differ on every trip of a loop.
             is_changing = region.op in ("shared", "dynamic") or place.type.is_volatile
@@ -133,7 +135,7 @@ class Memory(State):
 
     def overwrite(self, place: Place, *sources: Term) -> None:
         """Something that the analysis cannot see into may have written `place`."""
-        term = fresh("result", *sources, flags=RUNTIME | UNSURE * self.trace.on_device)
+        term = fresh("result", *sources, flags=RUNTIME | self.unsure)
         if isinstance(place, Slot):
             self.store(place, Value(term, place.type), place.variable)
         elif isinstance(place, Cell) and space_of(place.address.args[0]) == "local":

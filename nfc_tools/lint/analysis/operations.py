@@ -217,7 +217,7 @@ class Operations(Memory):
                 *(algebra.pointer(each.term, ZERO).args[1] for each in (left, right))
             )
             count = exact_quotient(distance, size_of(left.type.element or UNKNOWN))
-            return Value(make("distance", count or distance, flags=RUNTIME | UNSURE), LONG)
+            return Value(make("distance", count or distance, flags=RUNTIME | self.unsure), LONG)
         address, steps = (left, right) if is_pointer(left) else (right, left)
         if operator == "-":
             steps = Value(subtract(ZERO, steps.term), steps.type, steps.products)

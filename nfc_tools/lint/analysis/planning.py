@@ -13,6 +13,7 @@ from nfc_tools.source.model import Function
 
 # A dispatch table launches one kernel in dozens of shapes. The first and the last two are run.
 _MAX_LAUNCHES = 4
+_MAX_HEADER_EFFECTS = 150
 
 
 def traces_of(file: File) -> list[Trace]:
@@ -28,6 +29,8 @@ def traces_of(file: File) -> list[Trace]:
             launches[launch.kernel].setdefault(_shape(launch), launch)
     inlined: set[Function] = set()
     kernels = [function for function in file.functions if function.side == "kernel"]
+    own = set(kernels)
+    kernels += [each for each in launches if each and each not in own and _is_small(each)]
     helpers = [function for function in reversed(file.functions) if function.side == "device"]
     for function in (each for each in (*kernels, *helpers) if each not in inlined):
         known: list[KernelLaunch | None] = list(launches[function].values())
@@ -51,6 +54,13 @@ def _checked_limits(function: Function, calls: list[tuple[Trace, Invocation]]) -
             if checked and max(checked) < inf:
                 limits[position] = int(max(*checked, *(term.value or 0 for *_, term in given)))
     return limits
+
+
+def _is_small(kernel: Function) -> bool:
+    """A header's kernel is run again for each file that launches it, so only if that is cheap."""
+    definition = kernel.definition
+    has_body = kernel.side == "kernel" and definition.body is not None
+    return has_body and len(definition.effects) <= _MAX_HEADER_EFFECTS
 
 
 def _shape(launch: KernelLaunch) -> object:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from nfc_tools.lint.analysis.algebra import all_of, apply, conjuncts, negate, select
 from nfc_tools.lint.analysis.events import Branch, Context, Event, Value
-from nfc_tools.lint.analysis.terms import ONE, ZERO, Term
+from nfc_tools.lint.analysis.terms import ONE, UNSURE, ZERO, Term
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source.model import Expression, Node, Type, Variable
 
@@ -66,6 +66,8 @@ class State(ABC):
         self.flow = trace.flow
         self.departures: list[Departure] = []
         self.is_reachable = True
+        # What the host loses track of is still one value to all threads.
+        self.unsure = UNSURE if trace.on_device else 0
         # Tells apart the static variables of two instances of a template.
         self.instance: tuple[object, ...] = ()
         self.receiver: Place | None = None

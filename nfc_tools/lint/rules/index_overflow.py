@@ -76,11 +76,16 @@ def check(trace: Trace) -> Iterator[Fault]:
     inner = {each for product in narrow for each in product.left.products + product.right.products}
     limits = {side for loop in trace.strided_loops for side in loop.condition.args}
     evidence = _Evidence(trace)
+    reported = set()
     for product in (each for each in narrow if each not in inner):
         is_global = product.offsets is not None and space_of(product.offsets) == "global"
         matters = product.widened_at or is_global or product.is_divided or product.term in limits
         if matters and _may_wrap(trace, product) and (fault := evidence.fault(product, is_global)):
-            yield fault
+            # The first product of a sum that is widened as a whole is enough to show the fault.
+            key = (product.widened_at or product.node, fault.severity)
+            if key not in reported:
+                reported.add(key)
+                yield fault
 
 
 class _Evidence:

@@ -242,3 +242,24 @@ __global__ void last_block(const float* in, float* partial, float* out) {
   __syncthreads();
   if (is_last) out[threadIdx.x] = partial[threadIdx.x];
 }
+
+template <class T>
+struct SharedMemory {
+  __device__ operator T*();
+};
+template <class T>
+__global__ void wrapped(T* data) {
+  T* s = SharedMemory<T>();
+  s[threadIdx.x] = data[threadIdx.x];
+  data[threadIdx.x] = s[0];  // expect: shared-race
+}
+
+typedef unsigned int uint;
+__global__ void broadcast(uint4* data, const uint* offsets) {
+  cg::thread_block block = cg::this_thread_block();
+  __shared__ uint offset;
+  if (threadIdx.x == 0) offset = offsets[blockIdx.x];
+  uint4 four = data[threadIdx.x];
+  four.x += offset;  // expect: shared-race
+  data[threadIdx.x] = four;
+}
