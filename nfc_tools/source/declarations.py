@@ -179,9 +179,9 @@ def _annotations(children: list[Cursor]) -> list[str]:
 def _as_written(cursor: Cursor) -> Cursor:
     """The definition with a body: an explicit specialisation's own, or else its template's."""
     for _ in range(4):
-        definition = clang.getCursorDefinition(cursor)
+        definition: Cursor = clang.getCursorDefinition(cursor)
         if definition.kind in _FUNCTIONS:
-            return definition  # type: ignore[no-any-return]
+            return definition
         template = clang.getSpecializedCursorTemplate(cursor)
         if template.kind not in _FUNCTIONS:
             break

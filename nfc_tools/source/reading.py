@@ -16,8 +16,9 @@ from nfc_tools.source.model import Function
 from nfc_tools.source.parser import Parse, Request, parse
 
 _MISSING_TOKEN = re.compile(r"expected (?:'[;)\]}]'(?! after alias)|expression)")
+_LAUNCH = re.compile(rb"<<<[^;{}\"]*>>>")
 _BRACES = ("expected '}'", "extraneous closing brace")
-_UNFINISHED = ("unterminated", "#endif without")
+_UNFINISHED = ("unterminated", "#endif without", "bracket nesting level")
 # A macro, or an operand of inline assembly.
 _DOUBTFUL = re.compile(rb'\b_*[A-Z][A-Z0-9]*_[A-Z0-9_]+\b|"=?\w"\s*\(')
 
@@ -116,6 +117,8 @@ def _measure(reading: Reading, code: bytes, kept: list[Range], inactive: list[Ra
     in_text = list(coverage.device_functions(active))
     not_kept = coverage.blanked(active, kept)
     lost = [(start, end) for start, end in in_text if not_kept[start:end] == active[start:end]]
+    # A launcher that is lost whole shows by its launch.
+    lost += [found.span() for found in _LAUNCH.finditer(not_kept)]
     reading.unread = sorted(
         (start, end) for start, end in {*reading.unread, *lost} if active[start:end].strip()
     )

@@ -5,7 +5,15 @@ from collections import Counter
 from itertools import chain, repeat
 
 from nfc_tools.lint.analysis.algebra import field, pointer, with_field
-from nfc_tools.lint.analysis.events import Context, Dim3, Invocation, KernelLaunch, Scope, Value
+from nfc_tools.lint.analysis.events import (
+    Context,
+    Dim3,
+    Exit,
+    Invocation,
+    KernelLaunch,
+    Scope,
+    Value,
+)
 from nfc_tools.lint.analysis.library import Library, may_synchronise
 from nfc_tools.lint.analysis.memory import is_pointer
 from nfc_tools.lint.analysis.operations import dim3
@@ -220,26 +228,14 @@ class Calls(Library):
     ) -> Value:
         definition = function.definition
         assert definition.body is not None
-        saved = self.context, self.flow, self.receiver, self.instance
+        saved = self.flow, self.receiver, self.instance
         outer = self.context
         if isinstance(callee.label, FunctionName):
             self.bind_template(function, template_values(callee))
             types = tuple(value.type.name for *_, value in arguments if function.is_template)
             self.instance = (callee.args, callee.label.template_types, types)
             self.receiver = receiver
-        for index, parameter in enumerate(definition.parameters):
-            self.places.pop(parameter, None)
-            if index >= len(arguments):
-                default = parameter.initializer
-                self.values[parameter] = (
-                    self.evaluate(default) if default else self.unknown(parameter)
-                )
-                continue
-            written, place, value = arguments[index]
-            if parameter.type.is_reference and not isinstance(place, Value):
-                self.places[parameter] = place
-            else:
-                self.values[parameter] = self.convert(value, parameter.type, written, "argument")
+        self._bind(definition.parameters, arguments)
         scope = Scope(node, outer, "return", [])
         inside = outer.function if callee.op == "lambda" else function
         self.context = Context(inside, outer.guards, outer.loops, (*outer.calls, node))
@@ -249,10 +245,8 @@ class Calls(Library):
         self.execute(definition.body)
         result = self.rejoin("return", since, outer)
         self.running.pop()
-        _, self.flow, self.receiver, self.instance = saved
-        if scope.body and not (
-            len(scope.body) == 1 and getattr(scope.body[0], "kind", "") == "return"
-        ):
+        self.flow, self.receiver, self.instance = saved
+        if not all(isinstance(event, Exit) and event.kind == "return" for event in scope.body):
             self.flow.append(scope)
         if not self.is_reachable and self.trace.on_device:
             # A device function that only traps is a stub for an architecture that lacks it.
@@ -263,6 +257,18 @@ class Calls(Library):
         if result is None:
             return Value(fresh("result", flags=RUNTIME), function.result)
         return self.convert(result, function.result, node, "argument")
+
+    def _bind(self, parameters: list[model.Variable], arguments: list[Argument]) -> None:
+        for parameter, (written, place, value) in zip(parameters, arguments, strict=False):
+            self.places.pop(parameter, None)
+            if parameter.type.is_reference and not isinstance(place, Value):
+                self.places[parameter] = place
+            else:
+                self.values[parameter] = self.convert(value, parameter.type, written, "argument")
+        for parameter in parameters[len(arguments) :]:
+            self.places.pop(parameter, None)
+            default = parameter.initializer
+            self.values[parameter] = self.evaluate(default) if default else self.unknown(parameter)
 
 
 def _dynamic_shared() -> Value:

@@ -246,9 +246,8 @@ def _is_decidable(guard: Term) -> bool:
     if guard.flags & DATA:
         # A count that was loaded is a size like any other.
         loaded = (side for test in comparisons([guard]) for side in test.args if side.flags & DATA)
-        return all(
-            len(side.parts) == 1 and not side.flags & (THREAD | TRIP) for side in loaded
-        ) and bool(guard.flags & THREAD)
+        is_count = all(len(side.parts) == 1 and not side.flags & (THREAD | TRIP) for side in loaded)
+        return is_count and bool(guard.flags & THREAD)
     if guard.flags & (THREAD | TRIP):
         return True
     # Such as `if (BLOCK_SIZE > 32)`.

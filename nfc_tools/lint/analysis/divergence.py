@@ -1,7 +1,5 @@
 """Which branches, loops and early exits keep some threads from reaching each barrier or shuffle."""
 
-from collections.abc import Iterator
-
 from msgspec import Struct
 
 from nfc_tools.lint.analysis.algebra import negate
@@ -36,9 +34,7 @@ def _follow(
         if isinstance(event, Barrier):
             found.append((event, forks + left))
         elif isinstance(event, Exit):
-            inside = [
-                fork for fork in forks if not fork.exit and fork.event in _ending(event, forks)
-            ]
+            inside = [fork for fork in forks if _is_left_by(fork, event)]
             left += [Fork(fork.event, fork.condition, event) for fork in inside[-1:]]
         elif isinstance(event, Branch):
             arms = ((event.then, event.condition), (event.otherwise, negate(event.condition)))
@@ -51,24 +47,24 @@ def _follow(
         elif isinstance(event, Repeat):
             own = [Fork(event, event.condition)] * _depends_on_thread(event.condition)
             start = len(found)
-            exits_ = _follow(event.body, forks + left + own, found)
+            jumps = _follow(event.body, forks + left + own, found)
             # Threads that leave the loop also miss the barriers ahead of the jump, on later trips.
             for _, earlier in found[start:]:
-                earlier += [f for f in _by(exits_, "break") if f not in earlier]
-            left += _by(exits_, "return")
+                earlier += _by(jumps, "break")
+            left += _by(jumps, "return")
         elif isinstance(event, Scope):
-            exits_ = _follow(event.body, forks + left, found)
-            left += [fork for fork in exits_ if fork.exit and fork.exit.kind != event.left_by]
+            jumps = _follow(event.body, forks + left, found)
+            left += [fork for fork in jumps if fork.exit and fork.exit.kind != event.left_by]
     return left
 
 
-def _ending(jump: Exit, forks: list[Fork]) -> Iterator[Event]:
-    """The forks that lie inside what the jump leaves."""
-    for fork in forks:
-        context = fork.event.context
-        is_inside = context.loops == jump.context.loops or jump.kind == "return"
-        if jump.kind != "abort" and context.calls == jump.context.calls and is_inside:
-            yield fork.event
+def _is_left_by(fork: Fork, jump: Exit) -> bool:
+    """Whether the fork lies inside the loop or the function that the jump leaves."""
+    context = fork.event.context
+    is_inside = jump.kind == "return" or (
+        jump.kind != "abort" and context.loops == jump.context.loops
+    )
+    return is_inside and not fork.exit and context.calls == jump.context.calls
 
 
 def _by(forks: list[Fork], kind: str) -> list[Fork]:

@@ -8,6 +8,11 @@ from nfc_tools.lint.analysis.terms import Term, axis_of, walk
 from nfc_tools.source.model import Function, Node, Type, Variable
 
 Space = Literal["shared", "local", "global"]
+Mode = Literal["read", "write", "atomic"]
+# "unknown" is code that may synchronise the block; "shuffle" orders no memory.
+Reach = Literal["block", "grid", "warp", "unknown", "shuffle", "fence"]
+# "operand" is one of C++'s usual arithmetic conversions.
+How = Literal["cast", "argument", "assignment", "operand"]
 Dim3 = tuple[Term, Term, Term]
 
 
@@ -39,7 +44,7 @@ class Event(Struct, eq=False):
 
 
 class Access(Event, eq=False):
-    mode: Literal["read", "write", "atomic"]
+    mode: Mode
     space: Space
     base: Term
     # In bytes.
@@ -64,8 +69,7 @@ class Subscript(Event, eq=False):
 
 
 class Barrier(Event, eq=False):
-    # "unknown" is code that may synchronise the block; "shuffle" orders no memory.
-    scope: Literal["block", "grid", "warp", "unknown", "shuffle", "fence"]
+    scope: Reach
     mask: Term | None = None
 
 
@@ -117,7 +121,7 @@ class Product(Event, eq=False):
 
 class Narrowing(Event, eq=False):
     value: Value
-    how: Literal["cast", "argument", "assignment"]
+    how: How
 
 
 class Division(Event, eq=False):

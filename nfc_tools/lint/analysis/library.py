@@ -4,7 +4,7 @@ import re
 from functools import reduce
 
 from nfc_tools.lint.analysis.algebra import apply, field, truth
-from nfc_tools.lint.analysis.events import Barrier, Exit, Value, space_of
+from nfc_tools.lint.analysis.events import Barrier, Exit, Reach, Value, space_of
 from nfc_tools.lint.analysis.memory import is_pointer
 from nfc_tools.lint.analysis.operations import Operations, common_type
 from nfc_tools.lint.analysis.sampling import WARP_SIZE
@@ -38,7 +38,7 @@ from nfc_tools.source.model import (
     Type,
 )
 
-_BARRIERS = {
+_BARRIERS: dict[str, Reach] = {
     **dict.fromkeys(("__syncthreads", "__syncthreads_or", "__syncthreads_and"), "block"),
     "__syncthreads_count": "block",
     "__syncwarp": "warp",
@@ -68,8 +68,16 @@ _MAY_SYNCHRONISE = re.compile(
 _BLOCK_ALGORITHMS = ("Reduce", "Scan", "Sort", "Exchange", "Histogram", "Discontinuity")
 _BY_VALUE = re.compile(r"__\w+|make_\w+|[a-z]+f")
 _SIZE_METHODS = ("size", "numel", "stride", "nbytes")
-_GROUPS = {"this_thread_block": "block", "this_grid": "grid", "tiled_partition": "warp"}
-_GROUP_TYPES = {"thread_block": "block", "grid_group": "grid", "thread_block_tile": "warp"}
+_GROUPS: dict[str, Reach] = {
+    "this_thread_block": "block",
+    "this_grid": "grid",
+    "tiled_partition": "warp",
+}
+_GROUP_TYPES: dict[str, Reach] = {
+    "thread_block": "block",
+    "grid_group": "grid",
+    "thread_block_tile": "warp",
+}
 
 
 class Library(Operations):
@@ -154,8 +162,8 @@ class Library(Operations):
                 self.overwrite(place)
         return Value(term, LONG if is_size else UNKNOWN)
 
-    def barrier(self, node: Node, scope: str, mask: Term | None = None) -> None:
-        self.record(Barrier(node, self.context, scope, mask), in_flow=True)  # type: ignore[arg-type]
+    def barrier(self, node: Node, scope: Reach, mask: Term | None = None) -> None:
+        self.record(Barrier(node, self.context, scope, mask), in_flow=True)
 
     def exchanged(self, term: Term, name: str) -> Term:
         """A value from other lanes. Most exchanges end with all lanes agreeing."""
@@ -188,12 +196,16 @@ class Library(Operations):
         if not self.trace.on_device:
             return None
         if name in _GROUPS:
-            return Value(make("group", label=_GROUPS[name]), UNKNOWN)
+            return Value(make("group", label=name), UNKNOWN)
         if not values:
             return None
         group = values[0]
         type_name = group.type.name.rpartition("::")[2]
-        scope = str(group.term.label) if group.term.op == "group" else _GROUP_TYPES.get(type_name)
+        scope = (
+            _GROUPS[str(group.term.label)]
+            if group.term.op == "group"
+            else _GROUP_TYPES.get(type_name)
+        )
         if scope is None:
             return None
         if name == "sync":

@@ -137,14 +137,9 @@ class Loops(Calls):
         if value and is_indirect and value.term.op == "reference":
             slot = self.pointee(value)
             return slot.variable if isinstance(slot, Slot) else None
-        if value and is_indirect and variable.storage == "parameter" and _is_indexed_member(target):
-            return None
-        return None if value and is_indirect and is_pointer(value) else variable
-
-
-def _is_indexed_member(target: model.Name) -> bool:
-    """A parameter of unknown or struct type is written through the pointers that it holds."""
-    return not target.variable.type.is_reference
+        # A struct that is passed by value is written through the pointers that it holds.
+        holds_pointers = variable.storage == "parameter" and not target.variable.type.is_reference
+        return None if value and is_indirect and (holds_pointers or is_pointer(value)) else variable
 
 
 def _geometric(operator: str, first: Term, amount: Term, trips: Term) -> Term | None:

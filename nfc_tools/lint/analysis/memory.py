@@ -5,7 +5,15 @@ from collections import Counter
 from functools import reduce
 
 from nfc_tools.lint.analysis.algebra import field, pointer, with_field
-from nfc_tools.lint.analysis.events import Access, Declared, Subscript, Value, region_of, space_of
+from nfc_tools.lint.analysis.events import (
+    Access,
+    Declared,
+    Mode,
+    Subscript,
+    Value,
+    region_of,
+    space_of,
+)
 from nfc_tools.lint.analysis.state import Cell, Place, Slot, State
 from nfc_tools.lint.analysis.terms import (
     DATA,
@@ -124,11 +132,11 @@ class Memory(State):
                 value = Value(_updated(old.term, place.path, value.term), old.type)
             self.values[place.variable] = value
 
-    def access(self, cell: Cell, mode: str, value: Term, node: Node) -> Access:
+    def access(self, cell: Cell, mode: Mode, value: Term, node: Node) -> Access:
         base, offset = cell.address.args
         space = space_of(base)
         event = Access(
-            node, self.context, mode, space, base, offset, cell.size, cell.type, cell.field, value  # type: ignore[arg-type]
+            node, self.context, mode, space, base, offset, cell.size, cell.type, cell.field, value
         )
         self.record(event, in_flow=space != "local")
         return event

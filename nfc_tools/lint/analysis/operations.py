@@ -4,6 +4,7 @@ from nfc_tools.lint.analysis import algebra
 from nfc_tools.lint.analysis.algebra import apply, negate, truth, with_field
 from nfc_tools.lint.analysis.events import (
     Division,
+    How,
     Narrowing,
     Product,
     Promotion,
@@ -53,7 +54,7 @@ def common_type(left: Type, right: Type) -> Type:
 
 
 class Operations(Memory):
-    def convert(self, value: Value, target: Type, node: Node, how: str = "assignment") -> Value:
+    def convert(self, value: Value, target: Type, node: Node, how: How = "assignment") -> Value:
         source, term = value.type, value.term
         if target.kind == "int":
             if source.kind == "int":
@@ -76,14 +77,14 @@ class Operations(Memory):
                 return value
         return Value(term, target)
 
-    def _resized(self, value: Value, target: Type, node: Node, how: str) -> Value:
+    def _resized(self, value: Value, target: Type, node: Node, how: How) -> Value:
         before, term = value.type.size, value.term
         if before <= 4 < target.size:
             for product in value.products:
                 product.widened_at = product.widened_at or node
             return Value(term, target, (), None, how == "cast")
         if before > 4 >= target.size and term.flags & RUNTIME:
-            event = Narrowing(node, self.context, value, how)  # type: ignore[arg-type]
+            event = Narrowing(node, self.context, value, how)
             self.record(event)
             return Value(term, target, (), event)
         return Value(term, target, value.products, value.narrowing, value.is_widened)
@@ -199,7 +200,9 @@ class Operations(Memory):
             for narrow, wide in ((left, right), (right, left)):
                 for product in narrow.products:
                     product.is_beside_wide |= max(map(len, wide.term.parts), default=0) > 1
-            left, right = self.convert(left, kind, node, ""), self.convert(right, kind, node, "")
+            left, right = self.convert(left, kind, node, "operand"), self.convert(
+                right, kind, node, "operand"
+            )
         products = left.products + right.products if operator in "+-*" else ()
         if operator == "/":
             for product in left.products:

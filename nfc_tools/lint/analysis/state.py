@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct
 
 from nfc_tools.lint.analysis.algebra import all_of, apply, conjuncts, negate, select
-from nfc_tools.lint.analysis.events import Branch, Context, Event, Value
+from nfc_tools.lint.analysis.events import Branch, Context, Event, How, Value
 from nfc_tools.lint.analysis.terms import ONE, UNSURE, ZERO, Term
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source.model import Expression, Node, Type, Variable
@@ -82,7 +82,7 @@ class State(ABC):
     def execute(self, node: Node) -> None: ...
 
     @abstractmethod
-    def convert(self, value: Value, target: Type, node: Node, how: str = "assignment") -> Value: ...
+    def convert(self, value: Value, target: Type, node: Node, how: How = "assignment") -> Value: ...
 
     def record(self, event: Event, *, in_flow: bool = False) -> None:
         self.trace.events.append(event)

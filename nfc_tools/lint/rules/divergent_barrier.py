@@ -91,11 +91,9 @@ def _splits_block(trace: Trace, fork: Fork) -> bool:
         return False
     if any(test.op == "==" and test.flags & THREAD for test in conjuncts(condition)):
         return True
-    # A limit that has been rounded up to whole blocks.
-    if any(
-        side.flags and exact_quotient(side, trace.block[0]) and not side.flags & BLOCK
-        for side in sides
-    ):
+    limits = (side for side in sides if side.flags and not side.flags & (THREAD | BLOCK))
+    is_whole_blocks = any(exact_quotient(limit, trace.block[0]) for limit in limits)
+    if is_whole_blocks and trace.block[0].value != 1:
         return False
     if sizes_in(condition):
         return not is_divisibility_known(fork.event.context.guards, condition)

@@ -1,4 +1,4 @@
-"""A `@param` or `\\\\param` comment names a parameter that the function does not have.
+"""A `@param` or `\\param` comment names a parameter that the function does not have.
 
 Wrong:
 

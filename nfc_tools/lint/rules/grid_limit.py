@@ -43,7 +43,7 @@ from nfc_tools.lint.rule import Fault
 
 # Names of counts that stay small, and names that say nothing.
 _FEW = re.compile(
-    r"head|expert|batch|sample|group|split|chan|layer|^n(?:um)?_?seq|^(?:bsz|size|.{0,2})$|\d",
+    r"head|expert|batch|sample|group|split|chan|layer|stream|^n(?:um)?_?seq|^(?:bsz|size|.{0,2})$|\d",
     re.IGNORECASE,
 )
 _TILE = 16

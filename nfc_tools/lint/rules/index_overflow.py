@@ -81,8 +81,9 @@ def check(trace: Trace) -> Iterator[Fault]:
         is_global = product.offsets is not None and space_of(product.offsets) == "global"
         matters = product.widened_at or is_global or product.is_divided or product.term in limits
         if matters and _may_wrap(trace, product) and (fault := evidence.fault(product, is_global)):
-            # The first product of a sum that is widened as a whole is enough to show the fault.
-            key = (product.widened_at or product.node, fault.severity)
+            # Of the products that one sign points to, the first is enough to show the fault.
+            cause = product.widened_at or (fault.notes[0][0] if fault.notes else product.node)
+            key = (cause, fault.severity)
             if key not in reported:
                 reported.add(key)
                 yield fault
@@ -103,13 +104,14 @@ class _Evidence:
             return None
         message = f"{trace.file.quote(product.node)} is computed in 32 bits"
         if product.widened_at:
-            variable = self._wide_variables.get(product.widened_at)
+            is_split = getattr(product.widened_at, "operator", "") in ("/", "%")
+            variable = None if is_split else self._wide_variables.get(product.widened_at)
             if trace.on_device:
                 is_likely = (
                     is_spread or (variable is not None and factors != 2)
                 ) and not self._is_row_number(product)
                 # An author who widened one part of a sum has weighed the others.
-                is_weighed = product.is_beside_wide and not product.term.flags & DATA
+                is_weighed = product.is_beside_wide and not self._is_looked_up(product)
                 is_likely = is_likely and (factors > 2 or not is_weighed)
             else:
                 is_likely = variable is not None and self._sizes_memory(product)
@@ -165,6 +167,11 @@ class _Evidence:
             if not (atom.op == "/" and set(atoms_of(atom.args[1])) & set(atoms))
             if not is_few(self._trace, atom) and self._trace.ranges(product).most(atom) > _SMALL
         ]
+
+    def _is_looked_up(self, product: Product) -> bool:
+        """An index from memory can be anything, unless it is called an expert or the like."""
+        is_named_few = re.search("expert|channel|head", self._trace.file.text(product.node))
+        return bool(product.term.flags & DATA) and not is_named_few
 
     def _is_row_number(self, product: Product) -> bool:
         """A row number that is then multiplied by a 64-bit stride is fine in 32 bits."""
