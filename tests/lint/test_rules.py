@@ -86,3 +86,16 @@ def test_every_rule_has_an_example():
 def test_the_manual_is_up_to_date():
     """Renew it with `nfc rule --all > docs/rules.md`."""
     assert (Path(__file__).parents[2] / "docs/rules.md").read_text() == pages.manual()
+
+
+def test_files_as_people_save_them(findings, workspace, lint):
+    """A byte order mark, CRLF, comments that are not UTF-8, and no final newline."""
+    sources = {path.name: path.read_text() for path in CASES.glob("*.cu")}
+    sources |= {name: code for name, (_, _, code) in EXAMPLES.items()}
+    for name, code in sources.items():
+        saved = code.rstrip().encode().replace(b"\n", b"\r\n").replace(b"expect", b"\xd6\xd0")
+        workspace.write(name, b"\xef\xbb\xbf" + saved)
+    found = lint().findings
+    for name in sources:
+        own = [each for each in found if Path(each.path).name == name]
+        assert by_default(own) == by_default(findings[name]), name

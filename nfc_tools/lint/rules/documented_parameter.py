@@ -43,6 +43,9 @@ def check_file(file: File) -> Iterator[Fault]:
             or _is_detached(file, comment.end, head.start(1))
         ):
             continue
+        # The parenthesis is inside `template <...>`.
+        if head[1].count(b"<") > head[1].count(b">"):
+            continue
         parameters = file.code[head.end() - 1 : closing(file.code, head.end() - 1)]
         written = file.content[head.start(1) : head.end() + len(parameters)]
         if b"..." in parameters:

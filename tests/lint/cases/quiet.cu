@@ -209,3 +209,10 @@ cudaError_t launch_checked(float* a, float* b, int n, int width, cudaStream_t st
   loop_macro<<<(n + chunk - 1) / chunk, 128, 0, stream>>>(a, n);
   return cudaPeekAtLastError();
 }
+
+/// @param data The elements.
+template <float apply(float)>
+void transform(float* data);
+
+/// @param count How many there are.
+void unnamed(int /*count*/);
