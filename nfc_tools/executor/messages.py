@@ -140,8 +140,12 @@ class Launched(Struct):
     pass
 
 
+class AssertionSeen(Struct):
+    """The program has asked for the text of cudaErrorAssert, so it knows of the failure."""
+
+
 Request = Start | Prepare | Load | Call | RunMain
-Notice = Finding | Returned | Ending | Lines | Launched
+Notice = Finding | Returned | Ending | Lines | Launched | AssertionSeen
 
 
 def identity(finding: Finding) -> object:

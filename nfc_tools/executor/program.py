@@ -2,14 +2,27 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from nfc_tools.errors import NfcError
 from nfc_tools.executor.building import BuildFailed, Libraries, Plan, Unit
 from nfc_tools.executor.child import Child, death
-from nfc_tools.executor.messages import Ending, Launched, Load, Options, Prepare, RunMain
+from nfc_tools.executor.messages import (
+    AssertionSeen,
+    Ending,
+    Launched,
+    Load,
+    Options,
+    Prepare,
+    RunMain,
+)
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
 from nfc_tools.report.finding import Finding
 from nfc_tools.report.result import Remark, StageResult
+from nfc_tools.toolchain.builder import Build
+
+_UNSET = "uninitialized-read"
 
 
 def run(
@@ -26,7 +39,7 @@ def run(
     child = Child(options, project.cache, output=output)
     try:
         child.send(Prepare())
-        image, _ = Libraries(project, options).build(
+        image, builds = Libraries(project, options).build(
             Plan(tuple(map(Unit, sources)), is_program=True)
         )
         if "main" not in image.functions:
@@ -42,6 +55,10 @@ def run(
     finally:
         child.close()
     result.findings = [each for each in notices if isinstance(each, Finding)]
+    if status == 0 and any(isinstance(each, AssertionSeen) for each in notices):
+        result.findings = [each for each in result.findings if each.rule != "assertion"]
+    if all(each.rule != _UNSET for each in result.findings):
+        result.findings += _uses_before_setting(builds)
     launches = sum(isinstance(each, Launched) for each in notices)
     ending = next((each for each in notices if isinstance(each, Ending)), None)
     result.data |= {"launches": launches, "partial": ending is not None}
@@ -59,3 +76,9 @@ def run(
         stop = f"the rest of the program: --max-launches allows {launches:,}, and it wanted more"
         result.skipped.append(Remark("", stop))
     return result
+
+
+def _uses_before_setting(builds: list[Build]) -> list[Finding]:
+    """Even with -G, nvcc folds away arithmetic on a plainly unset variable. But it does warn."""
+    warnings = (finding for build in builds for finding in build.findings)
+    return [replace(w, rule=_UNSET) for w in warnings if "before its value is set" in w.message]

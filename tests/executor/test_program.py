@@ -85,3 +85,21 @@ def test_device_code_is_linked_across_files(workspace):
     done = workspace.nfc("run", "main.cu", "table.cu")
     assert (done.returncode, done.stdout) == (1, "at 9\nat 4\n")
     assert re.search(r"table.cu:\d.* byte 8 of `table`", done.stderr)
+
+
+def test_faults_that_a_program_would_pass_over(workspace):
+    workspace.write(
+        "quiet.cu",
+        """
+        #include <cassert>
+        __global__ void kernel(float *x) {
+          float total;
+          total += 1;
+          assert(x || total == 2);
+        }
+        int main() { kernel<<<1, 1>>>(nullptr); }
+        """,
+    )
+    report = workspace.report("run", "quiet.cu")
+    found = [(each["line"], each["rule"]) for each in report["findings"]]
+    assert (report["exit"], found) == (1, [(4, "uninitialized-read"), (5, "assertion")])

@@ -72,6 +72,10 @@ def track(
             return
         if not kind and not record & ~first & _BYTES:
             return
+    if second < floor and first & WRITE and not first & record & _BYTES:
+        # Neighbours in an array of halves or bytes.
+        store64(second_cell, record)
+        return
     track_slowly(thread, region, address, record, is_same_value)
 
 
@@ -149,7 +153,7 @@ def least_telling(thread: Thread, cell: int, distance: int, slots: int, new: int
         if worth == 1 and thread_of(old) & 31 == 0:
             worth = 0
         worth += 4 * (old & WRITE) + 4 * (old & _KIND != new & _KIND)
-        if worth <= lowest:
+        if worth <= lowest and (slot or new & WRITE or not old & WRITE):
             lowest = worth
             chosen = slot
     is_last_read = slots == GLOBAL_SLOTS and not new & WRITE

@@ -48,8 +48,6 @@ def _serve(channel: Channel) -> None:
             traces.fallback = (request.image.path, 1, 1)
             loader.load(request.image)
         elif isinstance(request, RunMain):
-            if loader.device:
-                loader.device.reports_assertions = False
             _run_main(traces.loaded[request.key], request.arguments)
         elif isinstance(request, Call):
             library = traces.loaded[request.key]

@@ -52,8 +52,6 @@ class Device:
         self.limits = {0: 1024, 1: 1 << 20, 2: 8 << 20}
         # After a kernel has failed, every call fails until the device is reset.
         self.sticky_error = 0
-        # A whole program may handle a failed assertion itself, and a test does not.
-        self.reports_assertions = True
         self._threads: dict[int, HostThread] = defaultdict(HostThread)
         self._launches = 0
         self._handles = 0x1000
@@ -106,7 +104,7 @@ class Device:
             parameters[offset : offset + length] = value
         facts = self.facts(kernel)
         explainer = Explainer(kernel, facts, shape, bytes(parameters), self.memory, self.traces)
-        supervisor = Supervisor(explainer, self.services, self.channel, self.reports_assertions)
+        supervisor = Supervisor(explainer, self.services, self.channel)
         ran = self.engine.run(
             kernel,
             shape,

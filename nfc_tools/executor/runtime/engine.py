@@ -27,7 +27,8 @@ _HEAP = 8 << 30
 _PARAMETER_SPACE = 32 << 10
 _PATIENCE = 64
 # Rough costs, which decide only when optimising and sharing out the work pay off.
-_SECONDS_TO_OPTIMISE_AN_INSTRUCTION = 2e-4
+_SECONDS_TO_OPTIMISE_ANYTHING = 0.1
+_SECONDS_TO_OPTIMISE_AN_INSTRUCTION = 5e-4
 _THREADS_WORTH_A_CORE = 1 << 13
 
 # Deals with an event, and says whether the launch goes on.
@@ -137,13 +138,13 @@ class Engine:
         worker.review_at = 1 if code.effort is Effort.QUICK else state.ALL
 
     def _drive(self, worker: Worker, kernel: Kernel, handle: Handler) -> None:
-        started = time.perf_counter()
+        started = time.thread_time()
         event = self._launch(worker.address, 0)
         while event != events.DONE:
             if event == events.REVIEW:
-                expected = (time.perf_counter() - started) * worker.end_block / worker.next_block
-                # The first block also pays for touching fresh memory.
-                is_telling = worker.next_block > 4 or expected > 1
+                expected = (time.thread_time() - started) * worker.end_block / worker.next_block
+                # The first blocks pay for touching fresh memory, and often have the most work.
+                is_telling = time.thread_time() - started > _SECONDS_TO_OPTIMISE_ANYTHING / 2
                 worker.review_at = 2 * worker.next_block
                 if is_telling and self._optimise_if_it_pays(kernel, expected):
                     worker.entry = self._translator.code_of(kernel).entry
@@ -151,12 +152,15 @@ class Engine:
             elif not handle(worker):
                 return
             event = self._resume(worker.address, 0)
-        kernel.seconds_run += time.perf_counter() - started
+        kernel.seconds_run += time.thread_time() - started
         self._optimise_if_it_pays(kernel, 0)
 
     def _optimise_if_it_pays(self, kernel: Kernel, expected: float) -> bool:
         code = self._translator.code_of(kernel)
-        cost = 0.05 + code.facts.instructions * _SECONDS_TO_OPTIMISE_AN_INSTRUCTION
+        cost = (
+            _SECONDS_TO_OPTIMISE_ANYTHING
+            + code.facts.instructions * _SECONDS_TO_OPTIMISE_AN_INSTRUCTION
+        )
         pays = code.effort is Effort.QUICK and kernel.seconds_run + expected > 2 * cost
         if pays:
             self._translator.prepare(kernel, Effort.FULL)

@@ -12,11 +12,8 @@ from nfc_tools.report.finding import Finding
 
 
 class Supervisor:
-    def __init__(
-        self, explainer: Explainer, services: Services, channel: Channel, reports_assertions: bool
-    ) -> None:
+    def __init__(self, explainer: Explainer, services: Services, channel: Channel) -> None:
         self._explainer, self._services, self._channel = explainer, services, channel
-        self._reports_assertions = reports_assertions
         self._unset_reads: list[Finding] = []
         self._racing_lines: set[tuple[str, int]] = set()
         self.error = 0
@@ -69,5 +66,4 @@ class Supervisor:
         elif name == "__assertfail":
             what = f"fails the assertion `{self._services.failed_assertion(thread, arguments)}`"
             self.error = Status.ASSERT
-            if self._reports_assertions:
-                self._note(self._explainer.at(thread, site, "assertion", what))
+            self._note(self._explainer.at(thread, site, "assertion", what))

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from nfc_tools.executor import model
+from nfc_tools.executor.messages import AssertionSeen
 from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.api.table import Int, api, give
 from nfc_tools.executor.runtime.device import Device
@@ -114,12 +115,18 @@ def take_error(device: Device) -> int:
 
 @api("cudaGetErrorName", survives_errors=True)
 def error_name(device: Device, error: Int) -> int:
-    return int(_real_runtime(device.image.toolkit.runtime).cudaGetErrorName(error))
+    return _described(device, "cudaGetErrorName", error)
 
 
 @api("cudaGetErrorString", survives_errors=True)
 def error_text(device: Device, error: Int) -> int:
-    return int(_real_runtime(device.image.toolkit.runtime).cudaGetErrorString(error))
+    return _described(device, "cudaGetErrorString", error)
+
+
+def _described(device: Device, function: str, error: int) -> int:
+    if error == device.sticky_error == Status.ASSERT:
+        device.channel.send(AssertionSeen())
+    return int(getattr(_real_runtime(device.image.toolkit.runtime), function)(error))
 
 
 @cache
