@@ -11,6 +11,7 @@ It stops at a missing header, so give it those of cuBLAS and the like with -I.
 import argparse
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -42,9 +43,13 @@ def tidy_command(program, files, include_dirs):
     checks = "--checks=-*,bugprone-*,clang-analyzer-*"
     flags = ["-xcuda", "-std=c++17", "--cuda-gpu-arch=sm_80", "-nocudalib", "-ferror-limit=0"]
     flags += [f"-I{folder}" for folder in include_dirs]
-    if nvcc := shutil.which("nvcc"):
-        toolkit = Path(nvcc).resolve().parent.parent
-        flags += [f"--cuda-path={toolkit}", f"-I{toolkit}/include/cccl"]
+    # The nvcc on PATH may be a wrapper, so it is asked where its toolkit is.
+    asked = ["nvcc", "--dryrun", "-c", str(files[0])]
+    plan = subprocess.run(asked, capture_output=True, text=True, check=True).stderr
+    toolkit = re.search(r"TOP=(.*)", plan)[1]
+    flags += [f"--cuda-path={toolkit}", f"-I{toolkit}/include/cccl"]
+    # clang does not recognise a toolkit newer than itself, and would then reject every launch.
+    flags += ["-Xclang", "-target-sdk-version=12.0"]
     return [program, checks, *files, "--", *flags]
 
 
