@@ -38,6 +38,13 @@ __host__ __device__ int planted_sides(int x) {
 #endif
   return PLANTED_SCALE(x);
 }
+__global__ void planted_exchange(int *x) {
+  __shared__ int seen;
+  if (threadIdx.x == 0)
+    seen = *x;
+  __syncthreads();
+  x[threadIdx.x] = seen;
+}
 """
 
 
