@@ -11,6 +11,7 @@ import itertools
 import json
 import os
 import random
+import shlex
 import shutil
 import sys
 from functools import cached_property, partial
@@ -18,6 +19,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 from format import stock_commands
+from lint import tidy_command
 from measure import CORES, NFC, on_all_cores, quickest, run, split
 
 from nfc_tools.format.clang_style import ClangStyles
@@ -27,7 +29,6 @@ from nfc_tools.toolchain.commands import arch_flags
 
 ARCH = "sm_80"
 MANY_FILES = 1000
-TIDY_CHECKS = "--checks=-*,bugprone-*,clang-analyzer-*"
 
 
 class Bench:
@@ -86,17 +87,11 @@ class Bench:
         command = [*self.builder.nvcc.command, *self.common_flags(path), *flags, *arch_flags(ARCH)]
         return [*command, "-c", path, "-o", output]
 
-    def tidy_flags(self, path):
-        toolkit = [f"-isystem{each}" for each in self.builder.nvcc.include_dirs]
-        cuda = [f"--cuda-path={Path(self.builder.nvcc.bin_dir).parent}", "--cuda-host-only"]
-        return [
-            "-xcuda",
-            *cuda,
-            "-nocudalib",
-            "-ferror-limit=0",
-            *toolkit,
-            *self.common_flags(path),
-        ]
+    def tidy(self, path):
+        options = self.options(path)
+        folders = [*options.include_dirs, *filter(os.path.isdir, options.nvcc_flags)]
+        defines = [f"-D{each}" for each in options.defines]
+        return [*map(str, tidy_command("clang-tidy", [path], folders)), *defines]
 
     def cpplint(self, paths):
         commands = [("cpplint", "--quiet", *share) for share in split(paths)]
@@ -110,12 +105,11 @@ class Bench:
 def commit(bench):
     path = bench.sample[0]
     program = ClangStyles(bench.project).of(bench.project.classify(path), b"").program
-    flags = " ".join(bench.tidy_flags(path))
     # Each runs in full and none stops the commit, whatever it finds in a stranger's file.
     peers = [
         f'{program} --dry-run "$@"',
         'cpplint --quiet "$@"',
-        f'clang-tidy {TIDY_CHECKS} "$@" -- {flags}',
+        shlex.join(bench.tidy(path)),
     ]
     run(NFC, "format", path, cwd=bench.root)
     bench.git("add", "--all")
@@ -129,7 +123,7 @@ def commit(bench):
                 "name": "hook",
                 "language": "system",
                 "types": ["cuda"],
-                "entry": f"sh -c '{command}; true' -",
+                "entry": shlex.join(("sh", "-c", f"{command}; true", "-")),
             }
             for command in commands
         ]
@@ -183,7 +177,7 @@ def lint_cold(bench):
     yield f"lint of {len(paths)} files, cold", ours, "cpplint", bench.cpplint(paths), 2
     paths = bench.sample
     ours = quickest(partial(bench.nfc, "lint", *paths), 2, bench.empty_cache)
-    commands = [("clang-tidy", TIDY_CHECKS, path, "--", *bench.tidy_flags(path)) for path in paths]
+    commands = list(map(bench.tidy, paths))
     peer = quickest(partial(on_all_cores, commands))
     yield f"lint of {len(paths)} files, cold", ours, "clang-tidy", peer, 20
 

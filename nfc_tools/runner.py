@@ -28,6 +28,8 @@ def run_stage(stage: Stage, project: Project, *, configured: bool = True) -> Sta
         if known := len(found) - len(result.findings):
             result.summary = ", ".join(filter(None, (result.summary, f"{known:,} in the baseline")))
             result.data["baselined"] = known
+    if result.status == "passed" and not result.files:
+        result.skip_reason = "no files to check"
     result.seconds = time.monotonic() - started
     return result
 

@@ -109,3 +109,8 @@ def test_a_report_can_go_to_a_file_and_a_job_summary(workspace):
     assert done.stdout.startswith("a.py:1:8:")
     assert " file=a.py,line=1,col=8," in (workspace.root / "out/report.txt").read_text()
     assert "| lint | failed |" in summary.read_text()
+
+
+def test_a_stage_with_nothing_to_check_has_not_passed(workspace):
+    report = workspace.report("check")
+    assert (set(statuses(report).values()), report["exit"]) == ({"skipped"}, 0)
