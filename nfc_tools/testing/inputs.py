@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sysconfig
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -16,7 +17,7 @@ from nfc_tools.toolchain.dependencies import Dependencies
 
 _OWN_CODE = os.path.join(Path(__file__).parents[1], "")
 _RUNNER = os.path.join(Path(__file__).parent, "runner.py")
-_INSTALLED = (sys.prefix, sys.base_prefix, "<")
+_INSTALLED = ("<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 _UNFOLLOWED = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "socket.connect")
 
 
@@ -81,11 +82,12 @@ def _state(path: str) -> str:
 class Watcher:
     """Notes each file and variable as the tests first look at it, until the process ends."""
 
-    def __init__(self, scratch: str) -> None:
+    def __init__(self, test: Path, scratch: str) -> None:
         self._inputs = Inputs()
         self._is_complete = True
         self._is_busy = False
         self._ignored = (scratch, "/proc/", "/sys/", "/dev/")
+        self._note_file(test)
         sys.addaudithook(self._audit)
         # These two raise no audit event.
         look_up, stat = type(os.environ).__getitem__, os.stat

@@ -135,7 +135,7 @@ def _run(work: Assignment, scratch: Path) -> Outcome:
         jobs=work.jobs,
         configuration=work.configuration,
     )
-    collector, watcher = Collector(work.test), Watcher(str(scratch))
+    collector, watcher = Collector(work.test), Watcher(work.test, str(scratch))
     session = SESSIONS[None] = Session(project, work.options)
     session.observer = collector.record if work.records_calls else None
     sys.dont_write_bytecode = True

@@ -18,7 +18,7 @@ _FIELD = 21
 _ACTIONS = "init inval arrive arrive_drop noComplete test_wait try_wait parity pending_count"
 
 
-@instruction("mbarrier", f"{_ACTIONS} shared shared::cta release acquire cta")
+@instruction("mbarrier", f"{_ACTIONS} shared shared::cta shared::cluster release acquire cta")
 def memory_barrier(op: Operation) -> None:
     code = op.code
     if op.has("init"):

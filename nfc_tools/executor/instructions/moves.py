@@ -17,6 +17,8 @@ SPACES = {
     "global": "global",
     "shared": "shared",
     "shared::cta": "shared",
+    # Every cluster here is one block.
+    "shared::cluster": "shared",
     "local": "local",
     "const": "const",
     "param": "param",
@@ -82,7 +84,7 @@ def convert_address(op: Operation) -> None:
     op.assign(Tracked(address, undefined))
 
 
-@instruction("isspacep", "global shared shared::cta local")
+@instruction("isspacep", "global shared shared::cta shared::cluster local")
 def is_in_space(op: Operation) -> None:
     code, context = op.code, op.context
     address = op.source(1, "u64")

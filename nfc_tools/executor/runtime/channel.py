@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import threading
 from typing import BinaryIO, NoReturn
 
@@ -49,6 +50,9 @@ class Channel:
         """For an exception of nfc's own, which must not pass for the user's fault."""
         import traceback
 
+        if isinstance(sys.exception(), MemoryError):
+            advice = "it needs much address space, so lift any `ulimit -v` or strict overcommit"
+            self.end(Ending("refused", f"the CPU executor ran out of memory; {advice}"))
         self.end(
             Ending("refused", f"nfc itself failed; please report it\n{traceback.format_exc()}")
         )

@@ -77,6 +77,11 @@ class Device:
         """A finding in host code, at the runtime call under way."""
         self.channel.report(Finding(*self.traces.here(), rule, "error", message, advice, notes))
 
+    def reject_launch(self, message: str) -> None:
+        """The call under way comes from nvcc's stub, whose place is the kernel's own."""
+        place = self.traces.place(self.thread.launch_trace) or self.traces.here()
+        self.channel.report(Finding(*place, "invalid-launch", "error", message))
+
     def facts(self, kernel: Kernel) -> Facts:
         return self.translator.code_of(kernel).facts
 
@@ -88,12 +93,9 @@ class Device:
     def launch(self, kernel: Kernel, shape: Shape, arguments: int, is_cooperative: bool) -> None:
         if self._launches == self.options.max_launches:
             self.channel.end(Ending("limit"))
-        trace, self.thread.launch_trace = self.thread.launch_trace, ()
         if problem := self._launch_problem(kernel, shape, is_cooperative):
             status, what = problem
-            place = self.traces.place(trace) or self.traces.here()
-            message = f"{kernel.name} is launched with {what}"
-            self.channel.report(Finding(*place, "invalid-launch", "error", message))
+            self.reject_launch(f"{kernel.name} is launched with {what}")
             raise Failure(status)
         self._launches += 1
         self.channel.send(Launched())

@@ -19,7 +19,10 @@ _DEVICE_MEMORY = 2
 def _allocate(device: Device, kind: Kind, pointer: int, size: int) -> None:
     give(pointer, "Q", 0)
     if size:
-        made = device.memory.allocate(kind, size)
+        try:
+            made = device.memory.allocate(kind, size)
+        except MemoryError:
+            raise Failure(Status.OUT_OF_MEMORY) from None
         made.made = device.traces.take()
         give(pointer, "Q", made.base)
 

@@ -29,6 +29,21 @@ def _kernel(device: Device, function: int) -> Kernel:
     return device.kernels[function]
 
 
+def _launch(
+    device: Device, stub: int, shape: Shape, arguments: int, stream: int, is_cooperative: bool
+) -> None:
+    kernel = _kernel(device, stub)
+    try:
+        require_stream(device, stream)
+    except Failure:
+        device.reject_launch(f"{kernel.name} is launched on a stream that does not exist")
+        raise
+    else:
+        device.launch(kernel, shape, arguments, is_cooperative)
+    finally:
+        device.thread.launch_trace = ()
+
+
 @api("__cudaRegisterFatBinary", survives_errors=True)
 def register_module(device: Device, wrapper: int) -> int:
     module = device.modules[wrapper] = Module(ptx_in(wrapper), device.image, device.memory)
@@ -99,31 +114,28 @@ def kernel_handle(device: Device, handle: int, stub: int) -> None:
 def launch(
     device: Device, stub: int, grid: Dim3, block: Dim3, arguments: int, shared: int, stream: int
 ) -> None:
-    require_stream(device, stream)
     shape = Shape(grid.extents(), block.extents(), shared)
-    device.launch(_kernel(device, stub), shape, arguments, is_cooperative=False)
+    _launch(device, stub, shape, arguments, stream, is_cooperative=False)
 
 
 @api("cudaLaunchCooperativeKernel")
 def launch_cooperatively(
     device: Device, stub: int, grid: Dim3, block: Dim3, arguments: int, shared: int, stream: int
 ) -> None:
-    require_stream(device, stream)
     shape = Shape(grid.extents(), block.extents(), shared)
-    device.launch(_kernel(device, stub), shape, arguments, is_cooperative=True)
+    _launch(device, stub, shape, arguments, stream, is_cooperative=True)
 
 
 @api("cudaLaunchKernelExC")
 def launch_with_attributes(device: Device, configuration: int, stub: int, arguments: int) -> None:
     *extents, shared, stream, first, count = system.get(configuration, "6I3QI")
-    require_stream(device, stream)
     listed = (system.get(first + index * _ATTRIBUTE_SIZE, "I4x3I") for index in range(count))
     attributes = {identifier: values for identifier, *values in listed}
     if max(attributes.get(_CLUSTER_DIMENSION, [1])) > 1:
         device.refuse("clusters of blocks")
     shape = Shape(tuple(extents[:3]), tuple(extents[3:]), shared)
     is_cooperative = bool(attributes.get(_COOPERATIVE, [0])[0])
-    device.launch(_kernel(device, stub), shape, arguments, is_cooperative)
+    _launch(device, stub, shape, arguments, stream, is_cooperative)
 
 
 @api("cudaFuncSetAttribute")

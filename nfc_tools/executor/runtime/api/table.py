@@ -79,9 +79,6 @@ def callback(device: Device, symbol: str) -> Any:
         except Failure as failure:
             device.thread.last_error = failure.status
             return failure.status
-        except MemoryError:
-            device.thread.last_error = Status.OUT_OF_MEMORY
-            return Status.OUT_OF_MEMORY
         except BaseException:
             device.channel.fail()
 
