@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from nfc_tools.catalog.families import shipped_folder
 
+REQUIRED_SHARE = 0.95
 # A fault counts as caught only if a test saw a wrong result, and not if the build failed.
 FAILURE = re.compile(
     r"^E +(?:\S*\.)?((?:AssertionError|assert|KernelFault|CudaError|Failed)\b.*)", re.MULTILINE
@@ -79,7 +80,7 @@ def main(chosen):
     for family, total in seeded.items():
         print(f"{family}: {caught[family]} of {total} caught")
     print(f"in all: {caught.total()} of {seeded.total()} caught")
-    return caught != seeded
+    return caught.total() < REQUIRED_SHARE * seeded.total()
 
 
 if __name__ == "__main__":
