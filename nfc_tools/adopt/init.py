@@ -108,7 +108,7 @@ def _supplies(project: Project, sources: list[SourceFile]) -> list[Step]:
         try:
             find_nvcc(project)
         except MissingTool:
-            steps.append(Step("pip install 'cuda-toolkit[nvcc,cccl,cudart]'", "a compiler"))
+            steps.append(Step("pip install 'cuda-toolkit[nvcc,nvvm,crt,cccl,cudart]'", "a compiler"))
     if missing := missing_distributions(project, sources):
         steps.append(Step(shlex.join(["pip", "install", *missing]), "headers that sources include"))
     return steps
