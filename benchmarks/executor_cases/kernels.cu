@@ -1,6 +1,7 @@
 // Runs one of four kernels: `kernels NAME SIZE LAUNCHES`. Prints the best launch's seconds, a
 // checksum of the output, and the peak memory that the launches added, in bytes.
 #include <algorithm>
+#include <cassert>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -86,10 +87,13 @@ int main(int, char **arguments) {
   for (int launch = 0; launch < launches; ++launch) {
     cudaMemset(c, 0, bytes);
     const auto start = std::chrono::steady_clock::now();
-    if (is_product)
+    if (is_product) {
+      assert(n % 16 == 0);
       kernel<<<dim3(n / 16, n / 16), dim3(16, 16)>>>(a, b, c, n);
-    else
+    } else {
+      assert(n % 256 == 0);
       kernel<<<n / 256, 256>>>(a, b, c, n);
+    }
     cudaDeviceSynchronize();
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     best = std::min(best, taken.count());

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import chain, repeat
 
-from nfc_tools.lint.analysis.algebra import field, pointer, with_field
+from nfc_tools.lint.analysis.algebra import conjuncts, field, negate, pointer, with_field
 from nfc_tools.lint.analysis.events import (
     Context,
     Dim3,
@@ -158,7 +158,12 @@ class Calls(Library):
             return Value(ZERO, UNKNOWN)
         callee = self.evaluate(node.kernel).term
         while callee.op == "select":
-            callee = callee.args[1]
+            # Of the kernels that a pointer may name, the first that the path here allows.
+            condition, then, otherwise = callee.args
+            known = set(self.context.guards)
+            parts = (condition, *conjuncts(condition))
+            is_ruled_out = any(known.issuperset(conjuncts(negate(part))) for part in parts)
+            callee = otherwise if is_ruled_out else then
         configuration = [self.evaluate(each) for each in node.configuration]
         arguments = [self.evaluate(each) for each in node.arguments]
         kernel = self._target(callee, len(arguments))

@@ -216,3 +216,20 @@ void transform(float* data);
 
 /// @param count How many there are.
 void unnamed(int /*count*/);
+
+// The block shape of one launch says nothing of a kernel that only the other launch starts.
+__global__ void narrow_tile(float* out) {
+  __shared__ float tile[16];
+  tile[threadIdx.x] = out[threadIdx.x];
+  __syncthreads();
+  out[threadIdx.x] = tile[0];
+}
+__global__ void wide_fill(float* out) { out[threadIdx.x] = 0; }
+void launch_either(float* out, bool is_narrow) {
+  const auto kernel = is_narrow ? narrow_tile : wide_fill;
+  if (is_narrow) {
+    kernel<<<1, 16>>>(out);
+  } else {
+    kernel<<<1, 256>>>(out);
+  }
+}
