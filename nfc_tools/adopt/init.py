@@ -108,7 +108,8 @@ def _supplies(project: Project, sources: list[SourceFile]) -> list[Step]:
         try:
             find_nvcc(project)
         except MissingTool:
-            steps.append(Step("pip install 'cuda-toolkit[nvcc,nvvm,crt,cccl,cudart]'", "a compiler"))
+            wheels = "cuda-toolkit[nvcc,nvvm,crt,cccl,cudart]"
+            steps.append(Step(f"pip install '{wheels}'", "a compiler, in nfc's own environment"))
     if missing := missing_distributions(project, sources):
         steps.append(Step(shlex.join(["pip", "install", *missing]), "headers that sources include"))
     return steps
