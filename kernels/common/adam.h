@@ -29,7 +29,8 @@ typedef struct {
 #ifdef __CUDACC__
 #define NFC_ADAM_INLINE __device__ __forceinline__
 #else
-#define NFC_ADAM_INLINE inline
+// Always inlined, since a caller with AVX would pass its vectors in other registers.
+#define NFC_ADAM_INLINE __attribute__((always_inline)) inline
 #endif
 
 namespace nfc {

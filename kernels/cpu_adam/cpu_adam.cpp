@@ -1,6 +1,10 @@
+// The shared arithmetic is always inlined, so no wide vector ever crosses a call.
+#pragma GCC diagnostic ignored "-Wpsabi"
+
 #include "cpu_adam.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstring>
 #include <exception>
@@ -8,7 +12,7 @@
 #include <vector>
 
 #if defined(__SSE__)
-#include <xmmintrin.h>
+#include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
@@ -16,13 +20,14 @@
 namespace nfc {
 namespace {
 
-// Every x86-64 and Arm64 processor has four lanes, so this needs no flags and no run-time choice.
-// A step moves 28 bytes for each weight, and is limited by memory rather than by width.
+// Every x86-64 and Arm64 processor has four lanes, so this needs no flags. Eight are used where
+// the processor has AVX, which pays while the arrays fit in the cache. The results are the same.
 constexpr int64_t kLanes = 4;
 using Lanes = float __attribute__((vector_size(kLanes * sizeof(float))));
 
 // With less work than this, starting a thread costs more than it saves.
 constexpr int64_t kSmallestShare = 1 << 16;
+constexpr int64_t kChunk = 1 << 15;
 
 Lanes square_root(Lanes x) {
 #if defined(__SSE__)
@@ -57,8 +62,34 @@ __attribute__((always_inline)) inline void update_lanes(const AdamStep &step, co
   std::memcpy(arrays.v + first, &v, bytes);
 }
 
+// clang refuses to pass wide vectors to the shared arithmetic, even where it inlines that.
+#if defined(__SSE__) && !defined(__clang__)
+#define NFC_HAS_EIGHTS
+
+// Updates whole groups of eight from `begin`, and returns where they end.
+__attribute__((target("avx"))) int64_t update_eights(const AdamStep step, const Arrays arrays,
+                                                     int64_t begin, int64_t end) {
+  for (; begin + 8 <= end; begin += 8) {
+    const __m256 weight = _mm256_loadu_ps(arrays.weights + begin);
+    __m256 m = _mm256_loadu_ps(arrays.m + begin);
+    __m256 v = _mm256_loadu_ps(arrays.v + begin);
+    step.advance(weight, _mm256_loadu_ps(arrays.gradients + begin), m, v);
+    const __m256 update = step.update(weight, m, _mm256_sqrt_ps(v));
+    _mm256_storeu_ps(arrays.weights + begin, weight - step.learning_rate * update);
+    _mm256_storeu_ps(arrays.m + begin, m);
+    _mm256_storeu_ps(arrays.v + begin, v);
+  }
+  return begin;
+}
+#endif
+
 // `step` and `arrays` are copies so that the compiler knows that the stores cannot change them.
 void update_range(const AdamStep step, const Arrays arrays, int64_t begin, int64_t end) {
+#ifdef NFC_HAS_EIGHTS
+  if (__builtin_cpu_supports("avx")) {
+    begin = update_eights(step, arrays, begin, end);
+  }
+#endif
   for (; begin + kLanes <= end; begin += kLanes) {
     update_lanes(step, arrays, begin, kLanes);
   }
@@ -83,18 +114,22 @@ int nfc_cpu_adam(float *weights, const float *gradients, float *m, float *v, int
   static const int64_t cores = std::thread::hardware_concurrency();
   const int64_t workers = std::min(threads > 0 ? threads : cores, count / kSmallestShare);
 
+  // Threads take chunks as they come free, so none waits for one that was slow to start.
+  std::atomic<int64_t> taken{0};
+  const auto work = [&] {
+    for (int64_t begin; (begin = taken.fetch_add(kChunk)) < count;) {
+      update_range(step, arrays, begin, std::min(begin + kChunk, count));
+    }
+  };
   std::vector<std::thread> helpers;
-  int64_t begin = 0;
   try {
     for (int64_t helper = 1; helper < workers; ++helper) {
-      const int64_t end = begin + count / workers / kLanes * kLanes;
-      helpers.emplace_back(update_range, step, arrays, begin, end);
-      begin = end;
+      helpers.emplace_back(work);
     }
   } catch (const std::exception &) {
-    // No more threads could be started. This one takes all that was not handed out.
+    // No more threads could be started. Those that did start do all the work.
   }
-  update_range(step, arrays, begin, count);
+  work();
   for (std::thread &helper : helpers) {
     helper.join();
   }
