@@ -60,6 +60,7 @@ def init(project: Project, build_command: str | None = None) -> Outcome:
             "arch": [_USUAL_ARCH] if has_cuda and not has_database else [],
             "include-dirs": [os.path.relpath(folder, project.root) for folder in folders],
             "format": {"exclude": style.exclude, "changed-lines-only": style.changed_lines_only},
+            "lint": {"exclude": style.lint_exclude},
             "overrides": settings_file.overrides_for(project.root, options | recorded, paths),
         }
         file = project.root / SETTINGS_FILES[0]

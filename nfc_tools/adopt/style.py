@@ -1,4 +1,4 @@
-"""Choosing format settings under which a one-line edit stays a one-line diff."""
+"""Choosing settings that force no style on a project, so a one-line edit stays a one-line diff."""
 
 import re
 from pathlib import Path
@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from nfc_tools.adopt.vendored import literal_pattern
 from nfc_tools.format import stage as formatting
+from nfc_tools.lint import stage as linting
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
 from nfc_tools.project.selection import Selection
@@ -24,15 +25,17 @@ _OTHER_FORMATTERS = {
     },
 }
 _CLANG_STYLES = (".clang-format", "_clang-format")
+_RUFF_SETTINGS = ("ruff.toml", ".ruff.toml")
 _TOOL_SETTINGS = (
     *(".pre-commit-config.yaml", "pyproject.toml", "setup.cfg"),
-    *("ruff.toml", ".ruff.toml", ".style.yapf"),
+    *(*_RUFF_SETTINGS, ".style.yapf"),
 )
 
 
 class StyleChoice(Struct):
     exclude: list[str] = []
     changed_lines_only: bool = False
+    lint_exclude: list[str] = []
     reasons: list[str] = []
 
 
@@ -61,6 +64,12 @@ def choose_style(project: Project, files: list[SourceFile]) -> StyleChoice:
             which = f"{language} outside the folders with a style" if styled else language
             why = f"uses {other}" if other else "declares no style for it"
             choice.reasons.append(f"{which} is not formatted, since the project {why}.")
+
+    python = [file for file in files if file.language == "python"]
+    uses_ruff = "ruff" in declared or any(path.name in _RUFF_SETTINGS for path in project.all_files)
+    if not uses_ruff and linting.run(project, Selection(python)).findings:
+        choice.lint_exclude = _patterns(project, python, set())
+        choice.reasons.append("Python is not linted, since the project does not use ruff.")
     return choice
 
 

@@ -46,6 +46,16 @@ def test_another_python_formatter_is_respected(workspace):
     assert settings(workspace)["format"]["exclude"] == ["*.py"]
 
 
+def test_ruff_is_not_forced_on_a_project_that_never_chose_it(workspace):
+    workspace.write("a.py", "import os\n")
+    workspace.nfc("init")
+    assert settings(workspace)["lint"] == {"exclude": ["*.py"]}
+    (workspace.root / "nfc.toml").unlink()
+    workspace.write("ruff.toml", "")
+    workspace.nfc("init")
+    assert "lint" not in settings(workspace)
+
+
 def test_flags_are_read_from_setup_py_without_running_it(workspace):
     workspace.write("csrc/a.cu", "")
     workspace.write("csrc/b.cu", "")
