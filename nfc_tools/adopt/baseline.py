@@ -4,6 +4,7 @@ from collections import Counter
 
 from nfc_tools.compile import jobs
 from nfc_tools.compile import stage as compiling
+from nfc_tools.compile.resources import parse_resources
 from nfc_tools.lint import stage as linting
 from nfc_tools.project.baseline import Baseline, Entry
 from nfc_tools.project.project import Project
@@ -37,7 +38,8 @@ def record(
             variant, Builder(variant), selection, sources, result, strict=False, deadline=deadline
         )
         for source, outcome in builds.items():
-            findings = compiling.findings_of(variant, source, outcome)
+            kernels = parse_resources(str(source.path), outcome)
+            findings = compiling.findings_of(variant, outcome, kernels)
             found["compile"] |= baseline.describe("compile", findings, source.path)
         baseline.replace("compile", [source.path for source in builds], found["compile"])
         failed = sum(not outcome.succeeded for outcome in builds.values())

@@ -36,7 +36,10 @@ def run(
     kernels: list[Resources] = []
     judged = {}
     for source, build in builds.items():
-        findings = baseline.unknown("compile", findings_of(project, source, build), source.path)
+        own_kernels = parse_resources(str(source.path), build)
+        findings = baseline.unknown(
+            "compile", findings_of(project, build, own_kernels), source.path
+        )
         if build.succeeded or any(finding.severity == "error" for finding in findings):
             judged[source] = build
         else:
@@ -44,7 +47,7 @@ def run(
                 Remark(str(source.path), "not compiled: a failure in the baseline")
             )
         result.findings += findings
-        kernels += parse_resources(str(source.path), build)
+        kernels += own_kernels
     result.findings = with_missing_headers_once(project, result.findings)
 
     result.files = len(judged)
@@ -74,8 +77,7 @@ def deadline_for(project: Project, seconds: float | None) -> float:
     return time.monotonic() + seconds
 
 
-def findings_of(project: Project, source: SourceFile, build: Build) -> list[Finding]:
-    kernels = parse_resources(str(source.path), build)
+def findings_of(project: Project, build: Build, kernels: list[Resources]) -> list[Finding]:
     return [*build.findings, *(each for kernel in kernels for each in over_budget(project, kernel))]
 
 

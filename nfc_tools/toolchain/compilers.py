@@ -51,8 +51,6 @@ class Nvcc(Struct, frozen=True):
     host: HostCompiler
     include_dirs: tuple[str, ...]
     library_dirs: tuple[str, ...]
-    # Where ptxas and the toolkit's other programs are.
-    bin_dir: str
 
     @property
     def major(self) -> str:
@@ -110,7 +108,6 @@ def find_nvcc(project: Project) -> Nvcc:
             *(os.path.normpath(each[2:]) for each in libraries),
             os.path.normpath(f"{bin_dir}/../lib"),
         ),
-        bin_dir,
     )
 
 
