@@ -31,6 +31,14 @@ class ProgressBar:
         if self._display is not None:
             self._display.stop()
 
+    @staticmethod
+    def can_show(label: str) -> bool:
+        return bool(label) and sys.stderr.isatty()
+
+    @property
+    def is_full(self) -> bool:
+        return self._done == self._total
+
     def advance(self, steps: int = 1) -> None:
         """Call with 0 while waiting, so that the bar appears before a slow first step ends."""
         self._done += steps
@@ -41,7 +49,7 @@ class ProgressBar:
 
     def _is_due(self) -> bool:
         is_slow = time.monotonic() - self._started > _QUIET_SECONDS
-        return is_slow and bool(self._label) and sys.stderr.isatty()
+        return is_slow and self.can_show(self._label)
 
     def _show(self) -> "rich.progress.Progress":
         from rich import progress

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 from msgspec import Struct
@@ -59,7 +60,7 @@ class Nvcc(Struct, frozen=True):
 
 def find_host_compiler(project: Project) -> HostCompiler:
     if project.settings.host_compiler:
-        return _host_compiler(_from_setting(project, "host-compiler"))
+        return _host_compiler(program_of_setting(project, "host-compiler"))
     # CXX may start with a launcher, as in "ccache g++", or end with flags.
     named = [word for word in os.environ.get("CXX", "").split() if not word.startswith("-")][-1:]
     for name in named or ("g++", "c++", "clang++"):
@@ -74,7 +75,7 @@ def find_nvcc(project: Project) -> Nvcc:
     command: tuple[str, ...] = (_nvcc_path(project),)
     host_name = os.environ.get("CUDAHOSTCXX", "")
     if project.settings.host_compiler:
-        host_name = _from_setting(project, "host-compiler")
+        host_name = program_of_setting(project, "host-compiler")
     if host_name:
         command += ("-ccbin", shell_safe(host_name, "the host compiler's path"))
     elif not os.environ.get("NVCC_CCBIN") and not shutil.which("gcc"):
@@ -137,7 +138,7 @@ def shell_safe(text: str, what: str) -> str:
 
 def _nvcc_path(project: Project) -> str:
     if project.settings.nvcc:
-        return _from_setting(project, "nvcc")
+        return program_of_setting(project, "nvcc")
     home = os.environ.get("CUDA_HOME")
     for name in (f"{home}/bin/nvcc" if home else "nvcc", "nvcc"):
         if path := shutil.which(name):
@@ -151,8 +152,8 @@ def _nvcc_path(project: Project) -> str:
     raise MissingTool(f"nvcc was not found in CUDA_HOME or on PATH; {INSTALL_NVCC}")
 
 
-def _from_setting(project: Project, setting: str) -> str:
-    name: str = os.path.expanduser(getattr(project.settings, setting.replace("-", "_")))
+def program_of_setting(project: Project, setting: str) -> str:
+    name: str = os.path.expanduser(attrgetter(setting.replace("-", "_"))(project.settings))
     path = shutil.which(str(project.root / name) if os.sep in name else name)
     if path is None:
         raise NfcError(f"the setting `{setting}` names `{name}`, which is not a program here")
