@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from nfc_tools.project.baseline import Baseline
 from nfc_tools.project.project import Project
 from nfc_tools.report.finding import Finding
 from nfc_tools.report.result import Remark, StageResult, in_order
@@ -23,6 +22,8 @@ def run_stage(stage: Stage, project: Project, *, configured: bool = True) -> Sta
     result = _merged(results) if len(results) > 1 else results[variants[0].configuration]
     # The compile stage reads the baseline itself, since a known failure is still no success.
     if result.name == "lint" and result.findings:
+        from nfc_tools.project.baseline import Baseline
+
         found = in_order(result.findings)
         result.findings = Baseline(project.root).unknown("lint", found)
         if known := len(found) - len(result.findings):

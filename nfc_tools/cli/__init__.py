@@ -1,9 +1,12 @@
 """The `nfc` command. Each subcommand reads options, calls a stage, and shows the result."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated
 
@@ -27,9 +30,31 @@ COMMANDS = (
     "baseline",
     "doctor",
 )
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main() -> None:
+    # Most of what a run allocates lives to its end. Looking for cycles in it, and then freeing it
+    # piece by piece, would be a fifth of a short run's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        _run()
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            _exit_at_once(ending.code)
+        raise
+
+
+def _exit_at_once(status: int) -> None:
+    """Returns if the output cannot be written, which Python's own ending then reports."""
+    atexit._run_exitfuncs()
+    with suppress(OSError, AttributeError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
+
+def _run() -> None:
     # Importing only the command that is asked for keeps start-up short.
     asked = sys.argv[1] if len(sys.argv) > 1 else ""
     names = [asked] if asked in COMMANDS else [] if asked == "--version" else COMMANDS

@@ -3,8 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from nfc_tools.cli import options
-from nfc_tools.cli.session import finish, open_project
-from nfc_tools.project.selection import select
+from nfc_tools.cli.session import finish, open_selection
 
 
 def command(
@@ -27,7 +26,7 @@ def command(
     """
     from nfc_tools.adopt.baseline import record
 
-    project = open_project(paths, no_cache=no_cache, jobs=jobs)
-    selection = select(project, paths or [])
+    build = options.Build(jobs=jobs, no_cache=no_cache)
+    project, selection = open_selection(options.Scope(paths), build)
     report = record(project, selection, compile=not no_compile, time_budget=time_budget)
-    finish(report, options.Format.text, None)
+    finish(report, options.Output())

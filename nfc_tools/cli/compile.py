@@ -1,22 +1,13 @@
 from nfc_tools.cli import options
-from nfc_tools.cli.session import open_project, run_stage
-from nfc_tools.project.selection import select
+from nfc_tools.cli.session import open_selection, run_stage
 
 
+@options.with_groups
 def command(
-    paths: options.Paths = None,
-    arch: options.Arch = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    std: options.Std = None,
-    since: options.Since = None,
-    configuration: options.Configuration = None,
-    shard: options.Shard = None,
+    scope: options.Scope,
+    build: options.Build,
+    output: options.Output,
     time_budget: options.TimeBudget = None,
-    jobs: options.Jobs = None,
-    no_cache: options.NoCache = False,
-    output_format: options.OutputFormat = options.Format.text,
-    output_file: options.OutputFile = None,
 ) -> None:
     """Compile, and show each kernel's registers, shared memory and spills.
 
@@ -29,22 +20,11 @@ def command(
     """
     from nfc_tools.compile import stage
 
-    project = open_project(
-        paths,
-        no_cache=no_cache,
-        jobs=jobs,
-        include_dirs=include_dirs,
-        defines=defines,
-        std=std,
-        arch=arch,
-        configuration=configuration,
-    )
-    selection = select(project, paths or [], since, shard)
+    project, selection = open_selection(scope, build)
     deadline = stage.deadline_for(project, time_budget)
     run_stage(
         lambda each: stage.run(each, selection, deadline=deadline),
         project,
         selection,
-        output_format,
-        output_file,
+        output,
     )

@@ -10,12 +10,11 @@ from typer import Option
 
 from nfc_tools import runner
 from nfc_tools.cli import options, session
-from nfc_tools.cli.options import Format
 from nfc_tools.errors import NfcError
 from nfc_tools.format import stage
 from nfc_tools.format.lines import unified_diff
 from nfc_tools.project.project import Project
-from nfc_tools.project.selection import located, select
+from nfc_tools.project.selection import located
 from nfc_tools.project.text import MAX_FILE_BYTES, Unreadable, checked_source, decode, encode
 from nfc_tools.report import text
 from nfc_tools.report.result import Report, StageResult
@@ -24,15 +23,17 @@ from nfc_tools.report.wording import printable
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
+@options.with_groups
 def command(
-    paths: options.Paths = None,
+    scope: options.Scope,
+    build: options.Build,
+    output: options.Output,
     check: Annotated[
         bool, Option("--check", help="Write nothing, and fail if a file would change.")
     ] = False,
     diff: Annotated[
         bool, Option("--diff", help="As --check, and print the changes as a patch.")
     ] = False,
-    since: options.Since = None,
     reorder: Annotated[
         bool,
         Option(
@@ -50,15 +51,6 @@ def command(
             help="Format standard input to standard output, as if it were this file.",
         ),
     ] = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    std: options.Std = None,
-    arch: options.Arch = None,
-    shard: options.Shard = None,
-    jobs: options.Jobs = None,
-    no_cache: options.NoCache = False,
-    output_format: options.OutputFormat = Format.text,
-    output_file: options.OutputFile = None,
 ) -> None:
     """Format CUDA, C, C++ and Python, writing only what is proven to be the same program.
 
@@ -69,22 +61,13 @@ def command(
       nfc format --since origin/main        only the lines that changed
       nfc format - --stdin-filename a.cu    for editors; `-` alone is CUDA
     """
-    if stdin_filename is not None or Path("-") in (paths or ()):
-        if paths not in (None, [], [Path("-")]) or since is not None or reorder:
+    if stdin_filename is not None or Path("-") in (scope.paths or ()):
+        if scope.paths not in (None, [], [Path("-")]) or scope.since is not None or reorder:
             raise NfcError("standard input cannot be combined with paths, --since or --reorder")
         name = located(stdin_filename or Path("stdin.cu"))
-        project = session.open_project([name.parent], no_cache=no_cache)
-        _format_input(project, name, check=check, diff=diff, output=(output_format, output_file))
-    project = session.open_project(
-        paths,
-        no_cache=no_cache,
-        jobs=jobs,
-        include_dirs=include_dirs,
-        defines=defines,
-        std=std,
-        arch=arch,
-    )
-    selection = select(project, paths or [], since, shard)
+        project = session.open_project([name.parent], build)
+        _format_input(project, name, check=check, diff=diff, output=output)
+    project, selection = session.open_selection(scope, build)
     patches: list[bytes] = []
 
     def run(project: Project) -> StageResult:
@@ -101,7 +84,7 @@ def command(
             result.data["diff"] = decode(b"".join(patches))
         return result
 
-    if diff and output_format == Format.text and output_file is None:
+    if diff and output.is_plain:
         report = Report(
             [runner.run_stage(run, project, configured=False)],
             selection.problems,
@@ -109,11 +92,11 @@ def command(
         )
         _show_patch(b"".join(patches))
         _finish_aside(report)
-    session.run_stage(run, project, selection, output_format, output_file, configured=False)
+    session.run_stage(run, project, selection, output, configured=False)
 
 
 def _format_input(
-    project: Project, path: Path, *, check: bool, diff: bool, output: tuple[Format, Path | None]
+    project: Project, path: Path, *, check: bool, diff: bool, output: options.Output
 ) -> NoReturn:
     file = project.classify(path)
     if file is None:
@@ -128,7 +111,7 @@ def _format_input(
     if diff:
         _show_patch(unified_diff(encode(path.name), content, outcome.content or content))
     elif check:
-        session.finish(Report([result]), *output)
+        session.finish(Report([result]), output)
     else:
         # An editor that ignores the status must get its buffer back, not an empty one.
         sys.stdout.buffer.write(content if outcome.content is None else outcome.content)

@@ -95,7 +95,7 @@ def bench(
     from nfc_tools.catalog.bench import Workload, run
 
     result = run(named(names) if names else families(), Workload(dtype.value))
-    finish(Report([result]), options.Format(output_format), output_file)
+    finish(Report([result]), options.Output(options.Format(output_format), output_file))
 
 
 def _shown(path: Path) -> str:

@@ -3,8 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from nfc_tools.cli import options
-from nfc_tools.cli.session import open_project, run_stage
-from nfc_tools.project import selection as selecting
+from nfc_tools.cli.session import open_selection, run_stage
 
 Fix = Annotated[bool, Option("--fix", help="Apply the fixes that are certain.")]
 Select = Annotated[
@@ -21,23 +20,15 @@ Statistics = Annotated[
 ]
 
 
+@options.with_groups
 def command(
-    paths: options.Paths = None,
+    scope: options.Scope,
+    build: options.Build,
+    output: options.Output,
     fix: Fix = False,
     select: Select = None,
     ignore: Ignore = None,
     statistics: Statistics = False,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    std: options.Std = None,
-    arch: options.Arch = None,
-    since: options.Since = None,
-    configuration: options.Configuration = None,
-    shard: options.Shard = None,
-    jobs: options.Jobs = None,
-    no_cache: options.NoCache = False,
-    output_format: options.OutputFormat = options.Format.text,
-    output_file: options.OutputFile = None,
 ) -> None:
     """Find faults in kernels and launchers, with no toolkit. ruff checks Python.
 
@@ -49,17 +40,7 @@ def command(
     """
     from nfc_tools.lint import stage
 
-    project = open_project(
-        paths,
-        no_cache=no_cache,
-        jobs=jobs,
-        include_dirs=include_dirs,
-        defines=defines,
-        std=std,
-        arch=arch,
-        configuration=configuration,
-    )
-    selection = selecting.select(project, paths or [], since, shard)
+    project, selection = open_selection(scope, build)
     run_stage(
         lambda each: stage.run(
             each,
@@ -71,6 +52,5 @@ def command(
         ),
         project,
         selection,
-        output_format,
-        output_file,
+        output,
     )

@@ -17,7 +17,10 @@ from nfc_tools.project.selection import located
 from nfc_tools.report.result import Report
 
 
+@options.with_groups
 def command(
+    build: options.Build,
+    output: options.Output,
     words: Annotated[
         list[str],
         Argument(metavar="SOURCES [-- ARGS]", help="The program's sources, and its arguments."),
@@ -27,15 +30,6 @@ def command(
         int | None,
         Option(min=0, metavar="N", help="Stop the program when it wants more than N launches."),
     ] = None,
-    arch: options.Arch = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    std: options.Std = None,
-    configuration: options.Configuration = None,
-    jobs: options.Jobs = None,
-    no_cache: options.NoCache = False,
-    output_format: options.OutputFormat = options.Format.text,
-    output_file: options.OutputFile = None,
 ) -> None:
     """Build a whole CUDA program, and run it on the CPU under race and memory checks.
 
@@ -60,27 +54,18 @@ def command(
     paths = [Path(word) for word in words[: len(words) - len(arguments)]]
     if not paths:
         raise NfcError("name the program's sources before `--`")
-    project = open_project(
-        paths,
-        no_cache=no_cache,
-        jobs=jobs,
-        include_dirs=include_dirs,
-        defines=defines,
-        std=std,
-        arch=arch,
-        configuration=configuration,
-    ).variants()[0]
+    project = open_project(paths, build).variants()[0]
     sources = list(dict.fromkeys(_source(project, path) for path in paths))
     steps = project.settings.test.step_limit
     chosen = Options(False, not unchecked, False, steps, max_launches, project.jobs)
-    is_for_machines = output_format is not options.Format.text and output_file is None
+    is_for_machines = output.output_format is not options.Format.text and not output.output_file
     started = time.monotonic()
-    output = sys.stderr.fileno() if is_for_machines else None
-    result = program.run(project, sources, arguments, chosen, output=output)
+    descriptor = sys.stderr.fileno() if is_for_machines else None
+    result = program.run(project, sources, arguments, chosen, output=descriptor)
     result.seconds = time.monotonic() - started
     try:
         with redirect_stdout(sys.stdout if is_for_machines else sys.stderr):
-            finish(Report([result]), output_format, output_file)
+            finish(Report([result]), output)
     except typer.Exit as ending:
         raise typer.Exit(ending.exit_code or result.data["exit_status"] or 0) from None
 

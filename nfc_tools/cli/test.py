@@ -6,10 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from nfc_tools.cli import options
-from nfc_tools.cli.session import open_project, run_stage
+from nfc_tools.cli.session import open_selection, run_stage
 from nfc_tools.errors import NfcError
 from nfc_tools.project.project import Project
-from nfc_tools.project.selection import select
 from nfc_tools.report.result import StageResult
 
 
@@ -24,8 +23,11 @@ Unchecked = Annotated[
 ]
 
 
+@options.with_groups
 def command(
-    paths: options.Paths = None,
+    scope: options.Scope,
+    build: options.Build,
+    output: options.Output,
     keywords: Annotated[
         str, Option("-k", metavar="EXPRESSION", help="Only tests that match, as in pytest.")
     ] = "",
@@ -39,17 +41,6 @@ def command(
     cov_file: Annotated[
         Path | None, Option(metavar="FILE", help="The LCOV file, if not lcov.info. Implies --cov.")
     ] = None,
-    arch: options.Arch = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    std: options.Std = None,
-    since: options.Since = None,
-    configuration: options.Configuration = None,
-    shard: options.Shard = None,
-    jobs: options.Jobs = None,
-    no_cache: options.NoCache = False,
-    output_format: options.OutputFormat = options.Format.text,
-    output_file: options.OutputFile = None,
 ) -> None:
     """Run kernel tests: on a GPU if there is one, else on the CPU under race and memory checks.
 
@@ -68,17 +59,7 @@ def command(
     coverage = Coverage() if cov or cov_file else None
     if backend is Backend.gpu and (coverage or unchecked):
         raise NfcError("--cov and --unchecked are for the CPU executor; leave out --backend gpu")
-    project = open_project(
-        paths,
-        no_cache=no_cache,
-        jobs=jobs,
-        include_dirs=include_dirs,
-        defines=defines,
-        std=std,
-        arch=arch,
-        configuration=configuration,
-    )
-    selection = select(project, paths or [], since, shard)
+    project, selection = open_selection(scope, build)
 
     def run(each: Project) -> StageResult:
         chosen = backend.value if backend else None
@@ -96,4 +77,4 @@ def command(
             target.write_bytes(os.fsencode(coverage.lcov(project.root)))
         return result
 
-    run_stage(run, project, selection, output_format, output_file)
+    run_stage(run, project, selection, output)

@@ -2,20 +2,25 @@
 
 import os
 import time
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 from typing import Annotated, NoReturn
 
 import typer
 from typer import Argument, Option
 
 from nfc_tools.cli import options, session
-from nfc_tools.cli.options import Format
 from nfc_tools.errors import NfcError
 from nfc_tools.report import text, verdicts
 from nfc_tools.report.result import Report
 
 
+@options.with_groups
 def command(
+    build: options.Build,
+    output: options.Output,
     revision: Annotated[
         str | None,
         Argument(
@@ -45,15 +50,6 @@ def command(
     summary: Annotated[
         Path | None, Option("--summary", metavar="FILE", help="Add a Markdown summary to FILE.")
     ] = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    std: options.Std = None,
-    arch: options.Arch = None,
-    configuration: options.Configuration = None,
-    jobs: options.Jobs = None,
-    no_cache: options.NoCache = False,
-    output_format: options.OutputFormat = Format.text,
-    output_file: options.OutputFile = None,
 ) -> None:
     """Prove that a change has no functional effect. The status is 0 only if every file is the same.
 
@@ -64,24 +60,18 @@ def command(
       nfc verify origin/main..HEAD             a branch, as a whole
       nfc verify origin/main..HEAD --claimed   its commits that say "[NFC]"
     """
-    from nfc_tools.verify import comparisons, stage
+    from nfc_tools.verify import comparisons
 
     if (staged or commit_msg) and (revision or each or claimed):
         raise NfcError("--staged and --commit-msg verify the index, and take no revision")
     if run_tests and no_compile:
         raise NfcError("--run-tests needs a compiler, so it cannot go with --no-compile")
     started = time.monotonic()
-    project = session.open_project(
-        None,
-        no_cache=no_cache,
-        jobs=jobs,
-        include_dirs=include_dirs,
-        defines=defines,
-        std=std,
-        arch=arch,
-        configuration=configuration,
-    )
+    project = session.open_project(None, build)
     store = comparisons.open_store(project)
+    # Waiting for git and loading the prover take about as long as each other.
+    loading = Thread(target=_load_prover)
+    loading.start()
     if commit_msg:
         message = comparisons.draft_message(commit_msg)
         claims = comparisons.claims_no_change(project, message)
@@ -102,11 +92,21 @@ def command(
             comparisons.of_index(store) if staged else comparisons.of_work_tree(project, store)
         ]
 
+    loading.join()
+    from nfc_tools.verify import stage
+
     result, found = stage.run(project, store, chosen, compiles=not no_compile, runs_tests=run_tests)
     if not chosen and (commit_msg or claimed):
         result.skip_reason = "no commit claims to have no functional change"
     result.seconds = time.monotonic() - started
-    _finish(Report([result], data={"verdicts": found}), output_format, output_file, summary)
+    _finish(Report([result], data={"verdicts": found}), output, summary)
+
+
+def _load_prover() -> None:
+    # Whatever fails here fails again, and is reported, when it is needed.
+    with suppress(Exception):
+        import_module("nfc_tools.verify.stage")
+        import_module("nfc_tools.source.tokens").Tokens(b"")
 
 
 class _WithoutFindings(Report):
@@ -117,18 +117,17 @@ class _WithoutFindings(Report):
         return []
 
 
-def _finish(
-    report: Report, form: Format, output_file: Path | None, summary: Path | None
-) -> NoReturn:
+def _finish(report: Report, output: options.Output, summary: Path | None) -> NoReturn:
     found = report.data["verdicts"]
     # The verdicts make a better job summary than the general one that `finish` would write.
-    if form is Format.github and (job_summary := os.environ.pop("GITHUB_STEP_SUMMARY", "")):
+    is_for_github = output.output_format is options.Format.github
+    if is_for_github and (job_summary := os.environ.pop("GITHUB_STEP_SUMMARY", "")):
         summary = summary or Path(job_summary)
     if summary is not None:
         with summary.open("a", encoding="utf-8") as file:
             file.write(verdicts.as_markdown(found, report))
     readable = verdicts.as_text(found) + text.render(_WithoutFindings(report.stages))
-    if form is Format.text and output_file is None:
+    if output.is_plain:
         session.show(readable)
         raise typer.Exit(report.exit_status)
-    session.finish(report, form, output_file)
+    session.finish(report, output)

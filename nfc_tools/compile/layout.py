@@ -82,7 +82,7 @@ class LayoutReuse:
         old, new = self._project.cache.get_bytes(old_digest), _content(path)
         if old is None or b"\0" in new or _WARNED_OF.findall(old) != _WARNED_OF.findall(new):
             return False
-        from nfc_tools.source.macros_project import work_tree_macros
+        from nfc_tools.source.macros_project import WorkTreeMacros
         from nfc_tools.source.tokens import Tokens
         from nfc_tools.source.tokens_alignment import Alignment
         from nfc_tools.source.tokens_proof import differences
@@ -90,7 +90,7 @@ class LayoutReuse:
         alignment = Alignment(Tokens(old), Tokens(new))
         if alignment.mismatch is not None:
             return False
-        macros = work_tree_macros(self._project, {Path(path): new}).seen_by(Path(path))
+        macros = WorkTreeMacros(self._project, {Path(path): new}).seen_by(Path(path))
         return not differences(alignment, macros)
 
 

@@ -1,7 +1,6 @@
 """Formatting many files: each one's style, the cache, and the workers."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from nfc_tools.project.cache import code_digest, digest
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
 from nfc_tools.report.result import Remark
-from nfc_tools.source.macros_project import work_tree_macros
+from nfc_tools.source.macros_project import WorkTreeMacros
 from nfc_tools.source.tokens import plain_text
 from nfc_tools.toolchain import parallel
 
@@ -34,7 +33,7 @@ class Batch:
         self._contents = contents
         self._clang_styles, self._python_styles = ClangStyles(project), PythonStyles()
         cpp = {file.path: text for file, text in contents.items() if file.language != "python"}
-        self._macros = work_tree_macros(project, cpp)
+        self._macros = WorkTreeMacros(project, cpp)
         self._ignored = self._clang_styles.ignored(list(cpp))
         self.skipped: list[Remark] = []
         self.problems: list[Remark] = []
@@ -133,7 +132,7 @@ class Batch:
             import_module("nfc_tools.format.python")
         if run is parallel.in_processes and len(unsettled) > python_jobs:
             import_module("nfc_tools.format.cpp")
-            self._macros.encoded()
+            self._macros.digest()
         outcomes = run(_do_or_explain, unsettled, jobs=self._project.jobs, label="format")
         by_path = {job.path: outcome for job, outcome in zip(unsettled, outcomes, strict=True)}
         return [by_path.get(job.path, Outcome()) for job in jobs]
@@ -172,11 +171,7 @@ class Batch:
             self._project.cache.put(key, (replace(outcome, content=None), state))
 
     def _macros_state(self, job: Job) -> str:
-        return digest(self._macros_digest, str(job.path))
-
-    @cached_property
-    def _macros_digest(self) -> str:
-        return digest(self._macros.encoded())
+        return digest(self._macros.digest(), str(job.path))
 
 
 def _do_or_explain(job: Job) -> Outcome | Remark:

@@ -14,7 +14,7 @@ from nfc_tools.project.cache import digest
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
 from nfc_tools.toolchain import process
-from nfc_tools.toolchain.compilers import program_sample
+from nfc_tools.toolchain.compilers import program_of_setting, program_sample
 
 _STYLE_FILES = (".clang-format", "_clang-format")
 _IGNORE_FILES = (".clang-format-ignore",)
@@ -98,21 +98,12 @@ class ClangStyles:
 
     @cached_property
     def _program(self) -> tuple[str, frozenset[str]]:
-        name = os.path.expanduser(self._project.settings.format.clang_format)
-        if not name:
+        if not self._project.settings.format.clang_format:
             return _pinned_program(), frozenset()
-        from shutil import which
-
-        path = which(str(self._project.root / name) if os.sep in name else name)
-        if path is None:
-            raise NfcError(
-                f"the setting `format.clang-format` names `{name}`, which is not a program here"
-            )
+        path = program_of_setting(self._project, "format.clang-format")
         defaults = process.run([path, "--style=LLVM", "--dump-config"]).stdout.decode("latin-1")
         ours = {*SHIPPED, *CODE_STAYS, "LineEnding"} - {"BasedOnStyle"}
-        return os.path.abspath(path), frozenset(
-            each for each in ours if f"\n{each}:" not in defaults
-        )
+        return path, frozenset(each for each in ours if f"\n{each}:" not in defaults)
 
     def _find_nearest(self, folder: str, names: tuple[str, ...]) -> str:
         if any(os.path.isfile(os.path.join(folder, name)) for name in names):
@@ -133,8 +124,9 @@ def _fingerprint(style: ClangStyle) -> str:
         complaint = done.stderr.decode(errors="replace").strip()
         raise NfcError(f"clang-format cannot use the style file in {style.folder}:\n{complaint}")
     # A wrapper script can stay as it is while the program behind it changes, and the reverse.
-    tool = program_sample(style.program), process.run([style.program, "--version"]).stdout
-    return digest(done.stdout, style.suffix, *tool)
+    is_pinned = style.program == _pinned_program()
+    version = b"" if is_pinned else process.run([style.program, "--version"]).stdout
+    return digest(done.stdout, style.suffix, program_sample(style.program), version)
 
 
 @cache

@@ -8,7 +8,7 @@ from nfc_tools.format.clang_style import ClangStyle
 from nfc_tools.format.lines import followed
 from nfc_tools.format.outcome import Formatted, LineRanges, Refused
 from nfc_tools.source.macros import Macros
-from nfc_tools.source.tokens import Tokens
+from nfc_tools.source.tokens import Tokens, lexed
 from nfc_tools.source.tokens_alignment import Alignment
 from nfc_tools.source.tokens_proof import Difference, differences
 
@@ -93,7 +93,10 @@ class _Formatter:
 
     def proven(self, text: bytes) -> bytes:
         """`text`, with the original's layout put back wherever the program depends on it."""
-        new = Tokens(text)
+        if "_original" in vars(self):
+            new = Tokens(text)
+        else:
+            self._original, new = lexed((self._text, text))
         alignment = Alignment(self._original, new)
         found = differences(alignment, self._macros)
         if found and all(each.is_local for each in found):

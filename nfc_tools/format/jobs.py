@@ -1,4 +1,4 @@
-"""The work for one file, in a form that a worker process can take."""
+"""The work for one file."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from nfc_tools.format.clang_style import ClangStyle
 from nfc_tools.format.lines import dressed_like, first_change
 from nfc_tools.format.outcome import Formatted, LineRanges, Outcome, Refused
 from nfc_tools.format.python_style import PythonStyle
-from nfc_tools.source.macros_project import EncodedMacros
+from nfc_tools.source.macros_project import WorkTreeMacros
 from nfc_tools.source.tokens import plain_text
 
 
@@ -18,7 +18,7 @@ class Job(Struct, frozen=True):
     style: ClangStyle | PythonStyle
     # The lines to format; None for all.
     ranges: LineRanges | None
-    macros: EncodedMacros | None
+    macros: WorkTreeMacros | None
     wants_content: bool
     # What clang-format made of the whole text, if that is known already.
     first_pass: bytes | None = None

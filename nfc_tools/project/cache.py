@@ -4,12 +4,12 @@ The cache is disposable: an entry that is missing, damaged or cannot be written 
 lives outside the repository, so that a checkout cannot bring its own results or machine code.
 """
 
-import hashlib
 import os
 import time
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,6 +26,8 @@ _PACKAGE = Path(__file__).parent.parent
 
 def digest(*parts: object) -> str:
     """A key for `parts`: bytes, or values whose `repr` says all about them (so no sets)."""
+    import hashlib
+
     hasher = hashlib.sha256()
     for part in parts:
         data = part if isinstance(part, bytes) else ascii(part).encode()
@@ -59,13 +61,19 @@ def default_folder() -> Path:
 class Cache:
     """With no folder it remembers nothing. Safe to share between threads, processes and runs."""
 
-    def __init__(self, folder: Path | None) -> None:
-        # A subfolder of our own, since `prune` deletes, and users choose `folder`.
-        self._entries = folder / "nfc-entries" if folder else None
+    def __init__(self, folder: Callable[[], Path] | None) -> None:
+        """`folder` is asked only if the cache comes to be used."""
+        self._folder = folder
+        self.enabled = folder is not None
 
-    @property
-    def enabled(self) -> bool:
-        return self._entries is not None
+    @cached_property
+    def _entries(self) -> Path | None:
+        if self._folder is None:
+            return None
+        # A subfolder of our own, since pruning deletes, and users choose the folder.
+        entries = self._folder() / "nfc-entries"
+        _prune(entries)
+        return entries
 
     def get(self, key: str, kind: type[T]) -> T | None:
         content = self.get_bytes(key)
@@ -107,19 +115,18 @@ class Cache:
                 (self._entries / ".gitignore").write_text("*\n")
             write_atomically(entry, _checksum(key, content) + content)
 
-    def prune(self) -> None:
-        """Delete the entries that have gone unused for two weeks. Looks once a day."""
-        if self._entries is None:
+
+def _prune(entries: Path) -> None:
+    """Delete the entries that have gone unused for two weeks. Looks once a day."""
+    stamp = entries / "pruned"
+    now = time.time()
+    with suppress(OSError):
+        if stamp.exists() and now - stamp.stat().st_mtime < _DAY:
             return
-        stamp = self._entries / "pruned"
-        now = time.time()
-        with suppress(OSError):
-            if stamp.exists() and now - stamp.stat().st_mtime < _DAY:
-                return
-            stamp.touch()
-            for entry in self._entries.glob("??/*"):
-                if now - entry.stat().st_mtime > _KEPT_FOR:
-                    entry.unlink()
+        stamp.touch()
+        for entry in entries.glob("??/*"):
+            if now - entry.stat().st_mtime > _KEPT_FOR:
+                entry.unlink()
 
 
 def _checksum(key: str, content: bytes) -> bytes:

@@ -4,15 +4,13 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
 from nfc_tools.errors import NfcError
 from nfc_tools.project.sections.build import BuildOptions
-
-# Where build tools leave the file, in order of preference.
-USUAL_PLACES = ("compile_commands.json", "build/compile_commands.json")
 
 _SOURCE = re.compile(r"\.(cu|c|cc|cpp|cxx)$", re.IGNORECASE)
 _SPELLINGS = {
@@ -91,8 +89,16 @@ class CompileCommands:
         return self._options[listed]
 
     def _neighbour(self, path: Path) -> Path | None:
-        alike = [listed for listed in self._entries if _is_cuda(listed) == _is_cuda(path)]
-        return max(alike, key=lambda each: len(os.path.commonpath((each, path))), default=None)
+        nearest = (self._first_below.get((folder, _is_cuda(path))) for folder in path.parents)
+        return next(filter(None, nearest), None)
+
+    @cached_property
+    def _first_below(self) -> dict[tuple[Path, bool], Path]:
+        return {
+            (folder, _is_cuda(listed)): listed
+            for listed in reversed(self._entries)
+            for folder in listed.parents
+        }
 
 
 def sources_in(arguments: Sequence[str], folder: Path) -> list[Path]:

@@ -32,14 +32,24 @@ class SourceFile(Struct, frozen=True):
 
 
 def classify(path: Path, settings: Settings, root: Path) -> SourceFile | None:
-    suffix = ".cpp" if path.suffix == ".C" else path.suffix.lower()
-    language = _SOURCES.get(suffix) or _HEADERS.get(suffix)
-    for pattern, mapped in settings.languages.items():
-        if matches((pattern,), path, root):
-            language = mapped
+    language = language_of(name := str(path), settings, root)
     if language is None:
         return None
-    return SourceFile(path, language, is_header=language != "python" and suffix not in _SOURCES)
+    is_header = language != "python" and _suffix(name) not in _SOURCES
+    return SourceFile(path, language, is_header)
+
+
+def language_of(path: str, settings: Settings, root: Path) -> Language | None:
+    language = _SOURCES.get(suffix := _suffix(path)) or _HEADERS.get(suffix)
+    for pattern, mapped in settings.languages.items():
+        if matches((pattern,), Path(path), root):
+            language = mapped
+    return language
+
+
+def _suffix(path: str) -> str:
+    suffix = os.path.splitext(path)[1]
+    return ".cpp" if suffix == ".C" else suffix.lower()
 
 
 def files_below(folder: Path) -> list[Path]:

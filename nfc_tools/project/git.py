@@ -50,23 +50,29 @@ def listed_files(folder: Path) -> list[Path]:
     return _paths(folder, git(folder, "ls-files", "-z", "-co", "--exclude-standard"))
 
 
-def commit_id(folder: Path, revision: str) -> str:
+def commit_ids(folder: Path, *revisions: str) -> list[str]:
     if top_level(folder) is None:
-        raise GitError(f"`{revision}` names a revision, but {folder} is not in a git repository")
+        name = revisions[0]
+        raise GitError(f"`{name}` names a revision, but {folder} is not in a git repository")
+    # Git takes one name a line, and repeats the name where it has no answer.
+    names = (revision.replace("\n", " ") for revision in revisions)
+    asked = os.fsencode("".join(f"{name}^{{commit}}\n" for name in names))
     try:
-        found = git(folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
-    except GitError:
-        raise GitError(
-            f"git knows no commit `{revision}` here; if the clone is shallow, fetch more history"
-        ) from None
-    return found.decode().strip()
+        answers = git(folder, "cat-file", "--batch-check=%(objectname)", stdin=asked).split(b"\n")
+    except GitError as error:
+        raise GitError(f"cannot look up `{'` and `'.join(revisions)}`: {error}") from None
+    for revision, answer in zip(revisions, answers, strict=False):
+        if not answer.isalnum():
+            advice = "if the clone is shallow, fetch more history"
+            raise GitError(f"git knows no commit `{revision}` here; {advice}")
+    return [answer.decode() for answer in answers[:-1]]
 
 
 class Changes:
     """How the work tree differs from the commit where it branched off `revision`."""
 
     def __init__(self, folder: Path, revision: str) -> None:
-        named = commit_id(folder, revision)
+        [named] = commit_ids(folder, revision)
         self.top = top_level(folder) or folder
         try:
             self.base = git(self.top, "merge-base", named, "HEAD").decode().strip()

@@ -3,17 +3,22 @@
 import os
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nfc_tools.errors import NfcError
 from nfc_tools.project.cache import Cache, default_folder
-from nfc_tools.project.compile_commands import USUAL_PLACES, CompileCommands
 from nfc_tools.project.files import SourceFile, classify, files_below
-from nfc_tools.project.includes import IncludeGraph
 from nfc_tools.project.patterns import matches
 from nfc_tools.project.sections.build import BuildOptions
 from nfc_tools.project.settings import Settings, find_settings
 
+if TYPE_CHECKING:
+    from nfc_tools.project.compile_commands import CompileCommands
+    from nfc_tools.project.includes import IncludeGraph
+
 _NO_OPTIONS = BuildOptions()
+# Where build tools leave their database, in order of preference.
+_USUAL_DATABASES = ("compile_commands.json", "build/compile_commands.json")
 
 
 class Project:
@@ -53,7 +58,7 @@ class Project:
     ) -> "Project":
         """The project that `folder` belongs to."""
         root, settings = find_settings(folder.resolve())
-        cache = Cache(default_folder() if use_cache else None)
+        cache = Cache(default_folder if use_cache else None)
         return cls(root, settings, cache, given=given, jobs=jobs, configuration=configuration)
 
     def variants(self) -> list["Project"]:
@@ -86,16 +91,18 @@ class Project:
         return options.extended(self.given, self.root)
 
     @cached_property
-    def compile_commands(self) -> CompileCommands | None:
+    def compile_commands(self) -> "CompileCommands | None":
         setting = self.settings.compile_commands
+        names = (setting,) if isinstance(setting, str) else _USUAL_DATABASES * setting
+        for name in names:
+            if (self.root / name).is_file():
+                from nfc_tools.project.compile_commands import CompileCommands
+
+                return CompileCommands(self.root / name)
         if isinstance(setting, str):
-            if not (self.root / setting).is_file():
-                raise NfcError(
-                    f"`compile-commands` names {setting}, which is absent; configure the build"
-                )
-            return CompileCommands(self.root / setting)
-        places = [self.root / place for place in USUAL_PLACES if setting]
-        return next((CompileCommands(place) for place in places if place.is_file()), None)
+            advice = "configure the build"
+            raise NfcError(f"`compile-commands` names {setting}, which is absent; {advice}")
+        return None
 
     def matches(self, patterns: tuple[str, ...], path: Path) -> bool:
         return matches(patterns, path, self.root)
@@ -115,7 +122,9 @@ class Project:
         return [each for each in found if not self.matches(self.settings.exclude, each.path)]
 
     @cached_property
-    def includes(self) -> IncludeGraph:
+    def includes(self) -> "IncludeGraph":
+        from nfc_tools.project.includes import IncludeGraph
+
         return IncludeGraph(self)
 
     def forget_contents(self) -> None:

@@ -37,6 +37,10 @@ class Change(Struct, frozen=True):
     old: Entry | None
     new: Entry | None
 
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for entry in (self.old, self.new) if entry]
+
 
 class Commit(Struct, frozen=True):
     id: str

@@ -1,7 +1,6 @@
 """Reading `nfc.toml`, or `[tool.nfc]` of `pyproject.toml`."""
 
 import re
-import tomllib
 from pathlib import Path
 from typing import Any, Literal
 
@@ -53,6 +52,8 @@ def find_settings(start: Path) -> tuple[Path, Settings]:
 
 def parse_settings(file: Path, content: bytes) -> Settings | None:
     """The settings in `content`, or None for a pyproject.toml that has none."""
+    import tomllib
+
     try:
         table: Any = tomllib.loads(content.decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:

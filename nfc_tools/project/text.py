@@ -1,15 +1,14 @@
 """Reading source files, and turning byte positions into the lines and columns people see."""
 
 import codecs
-import re
 from bisect import bisect_right
+from itertools import accumulate
 from pathlib import Path
 
 from nfc_tools.errors import NfcError
 
 MAX_FILE_BYTES = 16 * 2**20
 
-_LINE_END = re.compile(rb"\r\n?|\n")
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
@@ -50,7 +49,9 @@ class Lines:
 
     def __init__(self, content: bytes) -> None:
         self._content = content
-        self.starts = [0, *(end.end() for end in _LINE_END.finditer(content))]
+        self.starts = [0, *accumulate(map(len, content.splitlines(keepends=True)))]
+        if content and not content.endswith((b"\n", b"\r")):
+            self.starts.pop()
 
     def position(self, offset: int) -> tuple[int, int]:
         """The line and character column of a byte offset, as a `Finding` takes them."""

@@ -2,8 +2,10 @@
 
 import os
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -110,14 +112,13 @@ def is_private(path: str, included_names: Collection[str]) -> bool:
 class Macros:
     """The macros that one file may see. Where a name has several definitions, the worst counts."""
 
-    def __init__(self, table: MacroTable, path: str | None) -> None:
-        # A header may rely on what any source defines before including it.
-        sees_all = path is None or not is_private(path, table.included_sources)
+    def __init__(self, table: MacroTable, owner: str | None) -> None:
+        """With no `owner`, all count: a header may rely on what any source defines before it."""
         self.quoted_bodies = frozenset(table.quoted_bodies)
         self.line_parameters = table.line_parameters
         self.names: dict[bytes, list[Definition]] = defaultdict(list)
         for definition in table.definitions:
-            if sees_all or definition.owner in ("", path):
+            if owner is None or definition.owner in ("", owner):
                 self.names[definition.name].append(definition)
         self._families: dict[bytes, list[bytes]] = defaultdict(list)
         for name in self.names:
@@ -191,6 +192,24 @@ class Macros:
         if definition.is_variadic and last_position in positions:
             return Quoting(frozenset(positions - {last_position}), last_position)
         return Quoting(frozenset(positions))
+
+
+class MacroViews:
+    """The `Macros` of each file. Most files see the same ones, and share the answers."""
+
+    def __init__(self, table: MacroTable) -> None:
+        self._included = frozenset(table.included_sources)
+        self._owners = {definition.owner for definition in table.definitions}
+        # A `Macros` works its answers out in place, so each thread has its own.
+        self._view = lru_cache(32)(lambda viewer, _thread: Macros(table, viewer))
+
+    def seen_by(self, path: str | os.PathLike[str]) -> Macros:
+        viewer: str | None = label(path)
+        if not is_private(label(path), self._included):
+            viewer = None
+        elif viewer not in self._owners:
+            viewer = ""
+        return self._view(viewer, threading.get_ident())
 
 
 def _is_evaluated(body: Words, index: int) -> bool:

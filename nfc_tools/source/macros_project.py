@@ -3,64 +3,37 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from nfc_tools.project.cache import code_digest, digest
 from nfc_tools.project.project import Project
 from nfc_tools.project.text import Unreadable, read_source
-from nfc_tools.source.macros import Macros, MacroTable, is_private, label
+from nfc_tools.source.macros import Macros, MacroTable, MacroViews, label
 
 
-class EncodedMacros:
-    """A table in the form in which it is cached and sent to worker processes."""
-
-    def __init__(self, encoded: Callable[[], bytes]) -> None:
-        self._make = encoded
-        self._encoded: bytes | None = None
+class WorkTreeMacros:
+    def __init__(self, project: Project, known: Mapping[Path, bytes]) -> None:
+        """`known` holds files that are read already, or that differ from what is on disk."""
+        self._project, self._known = project, known
+        self._table: tuple[MacroViews, str] | None = None
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _already_encoded, (self.encoded(),)
-
-    def encoded(self) -> bytes:
-        with self._lock:
-            if self._encoded is None:
-                self._encoded = self._make()
-            return self._encoded
+    def digest(self) -> str:
+        return self._loaded()[1]
 
     def seen_by(self, path: Path) -> Macros:
-        table = _decoded(self.encoded())
-        viewer: str | None = label(path)
-        if not is_private(label(path), table.included_sources):
-            viewer = None
-        elif all(definition.owner != viewer for definition in table.definitions):
-            viewer = "any source.cu"
-        return _view(self.encoded(), viewer, threading.get_ident())
+        return self._loaded()[0].seen_by(path)
 
-
-def _already_encoded(encoded: bytes) -> EncodedMacros:
-    return EncodedMacros(lambda: encoded)
-
-
-@lru_cache(maxsize=1)
-def _decoded(encoded: bytes) -> MacroTable:
-    return msgspec.msgpack.decode(encoded, type=MacroTable)
-
-
-@lru_cache(maxsize=32)
-def _view(encoded: bytes, viewer: str | None, _thread: int) -> Macros:
-    """Most files see the same macros. A `Macros` works answers out in place, so in one thread."""
-    return Macros(_decoded(encoded), viewer)
-
-
-def work_tree_macros(project: Project, known: Mapping[Path, bytes]) -> EncodedMacros:
-    """`known` holds files that are read already, or that differ from what is on disk."""
-    return EncodedMacros(lambda: _encode(project, known))
+    def _loaded(self) -> tuple[MacroViews, str]:
+        with self._lock:
+            if self._table is None:
+                encoded = _encode(self._project, self._known)
+                table = msgspec.msgpack.decode(encoded, type=MacroTable)
+                self._table = MacroViews(table), digest(encoded)
+            return self._table
 
 
 def _encode(project: Project, known: Mapping[Path, bytes]) -> bytes:

@@ -80,7 +80,7 @@ class MacroScan:
     def table(self) -> MacroTable:
         definitions = self.definitions(self._suspects())
         included = sorted(filter(is_source, self._included_names))
-        macros = Macros(MacroTable(definitions, [], included), path=None)
+        macros = Macros(MacroTable(definitions, [], included), owner=None)
         bodies = sorted(self._quoted_bodies(macros))
         return MacroTable(definitions, bodies, included, line_parameters(macros, self._texts))
 

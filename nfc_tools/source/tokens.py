@@ -3,12 +3,15 @@
 import codecs
 import re
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import compress, count
-from operator import add
+from typing import TYPE_CHECKING
 
 from nfc_tools.project.text import Lines
+
+if TYPE_CHECKING:
+    from nfc_tools.source.tokens_lexer import Extents
 
 HASHES = frozenset((b"#", b"%:"))
 PASTES = frozenset((b"##", b"%:%:"))
@@ -34,12 +37,10 @@ def plain_text(content: bytes) -> bytes:
 class Tokens:
     """Token `i` is `text[starts[i]:ends[i]]`, and `words[i]` is that without line splices."""
 
-    def __init__(self, content: bytes) -> None:
-        from nfc_tools.source.tokens_lexer import token_extents
-
-        self.text = text = plain_text(content)
-        self.starts, lengths = token_extents(text)
-        self.ends: list[int] = list(map(add, self.starts, lengths))
+    def __init__(self, content: bytes, extents: "Extents | None" = None) -> None:
+        """`extents` is for `lexed`."""
+        self.text = text = plain_text(content) if extents is None else content
+        self.starts, self.ends = extents or _extents([text])[0]
         self.words = [text[start:end] for start, end in zip(self.starts, self.ends, strict=True)]
         self._remove_splices()
         self._keep_unclosed_comment()
@@ -122,6 +123,18 @@ class Tokens:
             index = bisect_right(self.starts, match.start(1)) - 1
             if index >= 0 and self.starts[index] == match.start(1):
                 self.words[index] = match[1]
+
+
+def lexed(contents: Iterable[bytes]) -> list[Tokens]:
+    """Much quicker than lexing each alone."""
+    texts = list(map(plain_text, contents))
+    return list(map(Tokens, texts, _extents(texts))) if texts else []
+
+
+def _extents(texts: list[bytes]) -> "list[Extents]":
+    from nfc_tools.source.tokens_lexer import token_extents
+
+    return token_extents(texts)
 
 
 def _bare(gap: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """The proof that two texts differ only in layout and comments, for `format` and `verify`."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ from nfc_tools.source.tokens_alignment import Alignment
 
 INCLUDES = frozenset((b"include", b"include_next", b"import", b"embed"))
 _HEADER_TESTS = frozenset((b"__has_include", b"__has_include_next"))
+_line_uses = lru_cache(32)(LineUses)
 
 
 class Difference(Struct, frozen=True):
@@ -106,7 +108,7 @@ def text_spans(tokens: Tokens, macros: Macros) -> Iterator[tuple[range, str]]:
 
 def line_uses(tokens: Tokens, macros: Macros) -> Iterator[LineUse]:
     """The places whose line number reaches the program. A macro's body is no such place."""
-    for use in LineUses(macros).in_words(tokens.words):
+    for use in _line_uses(macros).in_words(tokens.words):
         directive = tokens.directive_at(use.span.start)
         if directive is None:
             yield use
@@ -127,7 +129,7 @@ def renumberings(tokens: Tokens) -> list[range]:
 
 def _moved_line_numbers(alignment: Alignment, macros: Macros) -> Iterator[Difference]:
     old, new = alignment.old, alignment.new
-    if not LineUses(macros).may_be_data(old.words):
+    if not _line_uses(macros).may_be_data(old.words):
         return
     directives = renumberings(old)
     for use in line_uses(old, macros):

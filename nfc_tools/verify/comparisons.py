@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from nfc_tools.errors import NfcError
 from nfc_tools.project import revisions
-from nfc_tools.project.git import GitError, commit_id, git, top_level
+from nfc_tools.project.git import GitError, commit_ids, git, top_level
 from nfc_tools.project.project import Project
 from nfc_tools.project.revisions import Change, Commit, Revision, Store
 from nfc_tools.report.result import Remark
@@ -101,12 +101,12 @@ def is_amending() -> bool:
 def named_commits(store: Store, revision: str) -> list[Commit]:
     """One commit, or those of `A..B` from the oldest on."""
     if (ends := _range_ends(store, revision)) is None:
-        return store.commits([commit_id(store.top, revision)])
+        return store.commits(commit_ids(store.top, revision))
     return _commits_between(store, *ends)
 
 
-def _commits_between(store: Store, start: str, end: str) -> list[Commit]:
-    listing = git(store.top, "rev-list", "--reverse", "--topo-order", f"{start}..{end}")
+def _commits_between(store: Store, start: str, end: str, *filters: str) -> list[Commit]:
+    listing = git(store.top, "rev-list", "--reverse", "--topo-order", *filters, f"{start}..{end}")
     return store.commits(listing.decode().split())
 
 
@@ -146,7 +146,7 @@ def of_revision(store: Store, revision: str) -> Comparison:
     # A trailer speaks for a file as it stood in that commit, and not for later edits.
     accepted = {
         path
-        for commit in _commits_between(store, *ends)
+        for commit in _commits_between(store, *ends, "--regexp-ignore-case", "--grep=NFC-Accept:")
         for path in _accepted(commit.message)
         if Revision.of_commit(store, commit.id).files.get(path) == new.files.get(path)
     }
@@ -169,7 +169,8 @@ def _range_ends(store: Store, revision: str) -> tuple[str, str] | None:
     ends = re.split(r"\.{2,3}", revision, maxsplit=1)
     if len(ends) == 1:
         return None
-    return commit_id(store.top, ends[0] or "HEAD"), commit_id(store.top, ends[1] or "HEAD")
+    start, end = commit_ids(store.top, *(each or "HEAD" for each in ends))
+    return start, end
 
 
 def _first_parent(store: Store, commit: Commit) -> str | None:
@@ -182,7 +183,7 @@ def _first_parent(store: Store, commit: Commit) -> str | None:
 
 def _head(store: Store) -> str | None:
     try:
-        return commit_id(store.top, "HEAD")
+        return commit_ids(store.top, "HEAD")[0]
     except GitError:
         return None
 

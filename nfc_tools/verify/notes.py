@@ -1,12 +1,11 @@
 """What a proof says beside its verdict: what shifted, what it took on trust, and what differs."""
 
 from collections.abc import Iterator
-from itertools import compress, count
 
 from nfc_tools.source.macros import Macros
 from nfc_tools.source.macros_lines import is_reporting
 from nfc_tools.source.macros_scan import MacroScan
-from nfc_tools.source.tokens import Tokens, closing, is_name, word_at
+from nfc_tools.source.tokens import Tokens, closing, find_all, is_name, word_at
 from nfc_tools.source.tokens_proof import line_uses, spelling
 
 _CONTEXT_TOKENS = 12
@@ -21,8 +20,10 @@ def is_macro_name(word: bytes) -> bool:
 def macro_calls(tokens: Tokens, macros: Macros) -> Iterator[tuple[bytes, range]]:
     """The name and the arguments of each call of what may be a macro."""
     words = tokens.words
-    names = {word for word in set(words) if word in macros.names or is_macro_name(word)}
-    for index in compress(count(), map(names.__contains__, words)):
+    present = set(words)
+    names = present & macros.names.keys()
+    names.update(filter(is_macro_name, (b"assert", *filter(bytes.isupper, present))))
+    for index in find_all(words, names):
         if word_at(words, index + 1) == b"(" and word_at(words, index - 1) != b"define":
             yield words[index], range(index + 2, closing(words, index + 1))
 

@@ -2,18 +2,18 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
 from nfc_tools.errors import NfcError
-from nfc_tools.project.files import SourceFile, classify
+from nfc_tools.project.files import SourceFile, classify, language_of
 from nfc_tools.project.project import Project
 from nfc_tools.project.revisions import Entry, Revision, Store
-from nfc_tools.project.settings import Settings
-from nfc_tools.source.macros import Macros, MacroTable, label
+from nfc_tools.project.settings import Language, Settings
+from nfc_tools.source.macros import Macros, MacroTable, MacroViews, label
 from nfc_tools.source.macros_scan import MacroScan
-from nfc_tools.source.tokens import Tokens
+from nfc_tools.source.tokens import Tokens, lexed
 from nfc_tools.verify.comparisons import Comparison
 
 
@@ -33,7 +33,7 @@ class Sources:
         self.store = store
         self._comparisons = comparisons
         self._included_names: set[str] = set()
-        self.tokens = cache(self._lex)
+        self._tokens: dict[Entry, Tokens] = {}
         self._own_settings = cache(self._read_settings if own_settings else lambda _: None)
 
     def settings(self, comparison: Comparison, side: Revision) -> Settings:
@@ -53,6 +53,10 @@ class Sources:
             return SourceFile(file, "c++", is_header=True)
         return known
 
+    def language(self, path: str) -> Language | None:
+        """By today's settings."""
+        return language_of(f"{self.store.top}/{path}", self.project.settings, self.project.root)
+
     def is_included(self, path: str) -> bool:
         _ = self.scan
         return os.path.basename(path) in self._included_names
@@ -62,7 +66,21 @@ class Sources:
         return [path for path in revision.files if self._is_cpp(path) or self.is_included(path)]
 
     def macros(self, path: str) -> Macros:
-        return Macros(self.table, label(path))
+        return self._views.seen_by(path)
+
+    def tokens(self, entry: Entry) -> Tokens:
+        self.lex([entry])
+        return self._tokens[entry]
+
+    def lex(self, entries: Iterable[Entry]) -> None:
+        """Asking for many at once is quicker."""
+        wanted = [each for each in dict.fromkeys(entries) if each not in self._tokens]
+        contents = [self.store.read(each.id) for each in wanted]
+        self._tokens.update(zip(wanted, lexed(contents), strict=True))
+
+    @cached_property
+    def _views(self) -> MacroViews:
+        return MacroViews(self.table)
 
     @cached_property
     def table(self) -> MacroTable:
@@ -101,11 +119,7 @@ class Sources:
         return [version for version in versions if version[1].is_file]
 
     def _is_cpp(self, path: str) -> bool:
-        file = classify(self.store.top / path, self.project.settings, self.project.root)
-        return file is not None and file.language != "python"
-
-    def _lex(self, entry: Entry) -> Tokens:
-        return Tokens(self.store.read(entry.id))
+        return self.language(path) not in (None, "python")
 
     def _read_settings(self, revision: Revision) -> Settings | None:
         try:

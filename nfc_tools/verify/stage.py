@@ -1,6 +1,8 @@
 """The verify stage: a verdict for each file of each comparison."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -9,10 +11,12 @@ from nfc_tools.project.project import Project
 from nfc_tools.project.revisions import Change, Store
 from nfc_tools.project.sections.compile import CompileSettings
 from nfc_tools.project.settings import SETTINGS_FILES, Settings
+from nfc_tools.project.text import Unreadable, checked_source
 from nfc_tools.report.result import Remark, StageResult
 from nfc_tools.report.verdicts import Verdict, tally
 from nfc_tools.report.wording import count
 from nfc_tools.verify.comparisons import Comparison
+from nfc_tools.verify.python_batch import PythonJudge
 from nfc_tools.verify.sources import Sources
 from nfc_tools.verify.triage import NeedsCompiler, still_named_in, triage
 
@@ -27,16 +31,10 @@ def run(
 ) -> tuple[StageResult, list[Verdict]]:
     result = StageResult("verify")
     sources = Sources(project, store, comparisons)
-    changes = (change for comparison in comparisons for change in comparison.changes)
-    texts = (change for change in changes if project.classify(store.top / change.path))
-    store.load(
-        entry.id for each in texts for entry in (each.old, each.new) if entry and entry.is_file
-    )
     judged: list[dict[Change, Verdict]] = []
     work = []
-    for comparison in comparisons:
-        result.skipped += comparison.skipped
-        settled, pending = _triaged(sources, comparison, result)
+    triaged = _triaged(sources, comparisons, result)
+    for comparison, (settled, pending) in zip(comparisons, triaged, strict=True):
         judged.append(settled)
         if pending and compiles:
             work.append((comparison, pending, settled))
@@ -65,23 +63,49 @@ def run(
 
 
 def _triaged(
-    sources: Sources, comparison: Comparison, result: StageResult
-) -> tuple[dict[Change, Verdict], dict[Change, Verdict]]:
-    """The verdicts that are settled, and those that only a compiler could improve on."""
-    settled, pending = {}, {}
+    sources: Sources, comparisons: Sequence[Comparison], result: StageResult
+) -> list[tuple[dict[Change, Verdict], dict[Change, Verdict]]]:
+    """For each, the verdicts that are settled, and those that only a compiler could improve on."""
+    work = [(each, change) for each in comparisons for change in _included(sources, each, result)]
+    edits = _readable_edits(sources, [change for _, change in work])
+    scripts = {each: None for each in edits if sources.language(each.path) == "python"}
+    settled: dict[Comparison, dict[Change, Verdict]] = defaultdict(dict)
+    pending: dict[Comparison, dict[Change, Verdict]] = defaultdict(dict)
+    python = PythonJudge(sources)
+    with python.working_ahead(list(scripts)):
+        sources.lex(entry for each in edits if each not in scripts for entry in each.entries)
+        for comparison, change in sorted(work, key=lambda each: each[1] in scripts):
+            try:
+                settled[comparison][change] = triage(sources, python, comparison, change)
+            except NeedsCompiler as open_question:
+                pending[comparison][change] = open_question.verdict
+    return [(settled[each], pending[each]) for each in comparisons]
+
+
+def _included(sources: Sources, comparison: Comparison, result: StageResult) -> Iterator[Change]:
+    result.skipped += comparison.skipped
     excludes = sources.settings(comparison, comparison.old).verify.exclude
     top = sources.store.top
     for change in comparison.changes:
-        if all(
-            sources.project.matches(excludes, top / each) for each in (change.path, change.old_path)
-        ):
+        paths = (change.path, change.old_path)
+        if all(sources.project.matches(excludes, top / path) for path in paths):
             result.skipped.append(Remark(str(top / change.path), "excluded by `verify.exclude`"))
-            continue
-        try:
-            settled[change] = triage(sources, comparison, change)
-        except NeedsCompiler as open_question:
-            pending[change] = open_question.verdict
-    return settled, pending
+        else:
+            yield change
+
+
+def _readable_edits(sources: Sources, changes: list[Change]) -> list[Change]:
+    """Those with source text on both sides, which are worth reading ahead and together."""
+    store = sources.store
+    texts = [each for each in changes if sources.language(each.path)]
+    texts = [each for each in texts if all(entry.is_file for entry in each.entries)]
+    store.load(entry.id for each in texts for entry in each.entries)
+    edits = []
+    for change in texts:
+        with suppress(Unreadable):
+            if len([checked_source(store.read(entry.id)) for entry in change.entries]) == 2:
+                edits.append(change)
+    return edits
 
 
 def _completed(

@@ -12,13 +12,17 @@ from nfc_tools.source.tokens_alignment import Alignment
 from nfc_tools.source.tokens_proof import differences
 from nfc_tools.verify import notes
 from nfc_tools.verify.comparisons import Comparison
-from nfc_tools.verify.python import judge_python
+from nfc_tools.verify.python_batch import PythonJudge
 from nfc_tools.verify.sources import Sources
 
 _PROSE = re.compile(
     r".*\.(md|markdown|rst|adoc)"
     r"|(readme|licen[cs]e|copying|notice|authors|contributors|changelog|changes)(\.txt)?",
     re.IGNORECASE,
+)
+_SCRIPT_SUFFIXES = (
+    *("", ".txt", ".cmake", ".mk", ".py", ".sh", ".toml", ".cfg", ".bazel", ".bzl", ".build"),
+    *(".json", ".yml", ".yaml", ".in", ".rs", ".vcxproj"),
 )
 _QUOTED_INCLUDE = re.compile(rb'include\w*\s*[("]')
 
@@ -30,15 +34,17 @@ class NeedsCompiler(Exception):
         self.verdict = verdict
 
 
-def triage(sources: Sources, comparison: Comparison, change: Change) -> Verdict:
+def triage(
+    sources: Sources, python: PythonJudge, comparison: Comparison, change: Change
+) -> Verdict:
     path = sources.absolute(change.path)
     old, new = change.old, change.new
-    modes = {entry.mode for entry in (old, new) if entry}
+    modes = {entry.mode for entry in change.entries}
 
     def unproven(reason: str) -> Verdict:
         return Verdict(path, "unproven", "none", reason)
 
-    if not all(entry.is_file for entry in (old, new) if entry):
+    if not all(entry.is_file for entry in change.entries):
         return unproven("a submodule differs" if SUBMODULE in modes else "a symbolic link differs")
     if old and new and len(modes) > 1:
         return unproven(f"the mode changed from {old.mode[3:]} to {new.mode[3:]}")
@@ -57,7 +63,8 @@ def triage(sources: Sources, comparison: Comparison, change: Change) -> Verdict:
     ):
         return unproven(f"renamed from {change.old_path}, which is compiled differently")
     try:
-        contents = [checked_source(sources.store.read(each.id)) for each in (old, new) if each]
+        for entry in change.entries:
+            checked_source(sources.store.read(entry.id))
     except Unreadable as error:
         return unproven(f"the file {str(error).partition(';')[0]}")
 
@@ -69,7 +76,7 @@ def triage(sources: Sources, comparison: Comparison, change: Change) -> Verdict:
     if now.language == "python":
         if change.path != change.old_path:
             return unproven(f"renamed from {change.old_path}, and a module's name is behaviour")
-        return judge_python(path, *contents)
+        return python.verdict(change)
     verdict = _by_tokens(sources, change, old, new)
     if change.path == change.old_path:
         return verdict
@@ -135,32 +142,8 @@ def still_named_in(sources: Sources, comparison: Comparison, change: Change) -> 
     others = (
         path
         for path in comparison.new.files
-        if path not in cpp and not _PROSE.fullmatch(os.path.basename(path)) and _may_be_script(path)
+        if path not in cpp and not _PROSE.fullmatch(os.path.basename(path))
+        if os.path.splitext(path)[1] in _SCRIPT_SUFFIXES
     )
     contents = comparison.new.contents(others)
     return next((path for path, content in contents.items() if pattern.search(content)), None)
-
-
-def _may_be_script(path: str) -> bool:
-    scripts = (
-        "",
-        ".txt",
-        ".cmake",
-        ".mk",
-        ".py",
-        ".sh",
-        ".toml",
-        ".cfg",
-        ".bazel",
-        ".bzl",
-        ".build",
-    )
-    return os.path.splitext(path)[1] in (
-        *scripts,
-        ".json",
-        ".yml",
-        ".yaml",
-        ".in",
-        ".rs",
-        ".vcxproj",
-    )

@@ -290,7 +290,8 @@ def test_python_keeps_its_encoding_and_line_ends(workspace):
     assert formatted(workspace, code, "a.py") == b'# coding: latin-1\r\nx = "caf\xe9"\r\n'
 
 
-def test_unchanged_files_load_no_formatter(workspace):
+def test_unchanged_files_load_no_formatter(workspace, tmp_path, monkeypatch):
+    monkeypatch.setenv("NFC_CACHE_DIR", str(tmp_path / "cache"))
     workspace.write("a.cu", "#define Q(x) #x\nauto s = Q(a+b);\n")
     workspace.write("b.cu", UGLY)
     workspace.write("a.py", "x = 1\n")

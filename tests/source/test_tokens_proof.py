@@ -1,8 +1,8 @@
 import pytest
 
-from nfc_tools.source.macros import Macros
+from nfc_tools.source.macros import MacroViews
 from nfc_tools.source.macros_scan import MacroScan
-from nfc_tools.source.tokens import Tokens
+from nfc_tools.source.tokens import Tokens, lexed
 from nfc_tools.source.tokens_alignment import Alignment
 from nfc_tools.source.tokens_proof import differences
 
@@ -17,7 +17,7 @@ def is_same(old, new, header=""):
     for path, text in (("h.h", header), ("a.cu", old), ("a.cu", new)):
         scan.add(path, text.encode())
     alignment = Alignment(Tokens(old.encode()), Tokens(new.encode()))
-    return not differences(alignment, Macros(scan.table(), "a.cu"))
+    return not differences(alignment, MacroViews(scan.table()).seen_by("a.cu"))
 
 
 SAME = {
@@ -164,11 +164,18 @@ def test_a_line_number_in_a_message_may_move(header, code):
 def test_a_macro_of_another_source_is_not_seen():
     scan = MacroScan()
     scan.add("other.cu", QUOTE.encode())
-    assert not Macros(scan.table(), "a.cu").quoting(b"Q")
-    assert Macros(scan.table(), "a.cuh").quoting(b"Q")
+    assert not MacroViews(scan.table()).seen_by("a.cu").quoting(b"Q")
+    assert MacroViews(scan.table()).seen_by("a.cuh").quoting(b"Q")
     scan.add("a.cu", b'#include "other.cu"')
-    assert Macros(scan.table(), "a.cu").quoting(b"Q")
+    assert MacroViews(scan.table()).seen_by("a.cu").quoting(b"Q")
 
 
 def test_directives_in_the_text_are_not_obeyed():
     assert Tokens(b'#include "/dev/zero"\n#pragma clang __debug crash\n').words[-1] == b"crash"
+
+
+def test_texts_lexed_together_do_not_affect_each_other():
+    unfinished = [b"/* a", b'R"x(a', b"a\\", b'"a', b"// a\\", b"#if 0", b"#include <none>", b""]
+    texts = [each for text in unfinished * 5 for each in (text, b"int b; /* c */ )x")]
+    assert [each.words for each in lexed(texts)] == [Tokens(text).words for text in texts]
+    assert lexed(texts)[-1].words == [b"int", b"b", b";", b")", b"x"]

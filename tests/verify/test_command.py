@@ -222,3 +222,15 @@ def test_the_commit_msg_hook_stops_a_false_claim(workspace):
         workspace.git("commit", "--amend", "--message", "[NFC] Tidy")
     module.write_text("x  = 2\n")
     workspace.git("commit", "--all", "--message", "[NFC] Tidy")
+
+
+def test_python_judged_on_other_cores_gets_the_same_verdicts(workspace):
+    names = [f"m{index}.py" for index in range(7)]
+    for name in names:
+        workspace.write(name, "x = 1\n" * 2000)
+    workspace.commit()
+    for index, name in enumerate(names):
+        workspace.write(name, "x=1\n" * 1999 + f"x={1 + index % 2}\n")
+    alone, shared = (workspace.report("verify", f"--jobs={jobs}")["verdicts"] for jobs in (1, 4))
+    assert shared == alone
+    assert [each["verdict"] for each in shared] == ["same", "changed"] * 3 + ["same"]
