@@ -14,7 +14,7 @@ from nfc_tools.executor.dialect.compiler import Compiled, compile_native, symbol
 from nfc_tools.executor.dialect.marks import NATIVES
 from nfc_tools.project.cache import Cache, code_digest, digest
 
-_NATIVE_MODULES = ("access", "bitfields", "numbers", "scheduler")
+_NATIVE_MODULES = ("bitfields", "copies", "numbers", "scheduler")
 
 
 class Effort(IntEnum):

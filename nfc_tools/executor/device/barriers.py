@@ -11,9 +11,9 @@ from nfc_tools.executor.device.ordering import (
     teach_lanes,
     tick,
 )
-from nfc_tools.executor.device.state import Block, Knowledge, Thread
+from nfc_tools.executor.device.state import ALL, Block, Knowledge, Thread
 from nfc_tools.executor.dialect.marks import inline, native
-from nfc_tools.executor.dialect.primitives import count_bits, lowest_bit
+from nfc_tools.executor.dialect.primitives import count_bits, lowest_bit, rarely
 
 # What a thread's `operation` holds at a barrier.
 ALIGNED = 1
@@ -26,11 +26,14 @@ def arrive(thread: Thread, number: int, expected: int, kind: int, site: int) -> 
     """The thread's `value` is its vote, if votes are counted."""
     warp = thread.warp
     thread.site = site
-    warp.at_barrier[number & 15] |= 1 << thread.lane
     thread.operation = kind
-    thread.block.has_barriers = 1
     thread.members = expected
-    if warp.at_barrier[number & 15] == warp.live:
+    if rarely(warp.barrier_site != site + 1):
+        warp.barrier_site = ALL if warp.barrier_site else site + 1
+        thread.block.has_barriers = 1
+    arrived = warp.at_barrier[number & 15] | thread.own
+    warp.at_barrier[number & 15] = arrived
+    if rarely(arrived == warp.live):
         arrive_as_warp(thread, number & 15)
 
 
@@ -42,8 +45,11 @@ def arrive_as_warp(thread: Thread, number: int) -> None:
     spend(thread, 64, thread.site)
     barrier.expected = thread.members
     barrier.arrived |= 1 << warp.index
-    if thread.worker.is_checked or thread.operation & COUNTS_VOTES:
+    if warp.barrier_site == ALL or thread.worker.has_fences or thread.operation & COUNTS_VOTES:
         gather_lanes(thread, number)
+    warp.barrier_site = 0
+    if thread.worker.is_checked and barrier.expected:
+        barrier.known = join(thread, barrier.known, pool_lanes(thread, warp.live))
     if thread.operation & ONLY_ARRIVES:
         wake(block, warp.index, warp.live)
         warp.at_barrier[number] = 0
@@ -68,8 +74,6 @@ def gather_lanes(thread: Thread, number: int) -> None:
                 barrier.known = join(thread, barrier.known, member.known)
     if thread.worker.has_fences:
         barrier.released = pool_releases(thread, thread.warp.live, barrier.released)
-    if thread.worker.is_checked and barrier.expected:
-        barrier.known = join(thread, barrier.known, pool_lanes(thread, thread.warp.live))
 
 
 @native

@@ -1,6 +1,6 @@
 """Blocks becoming resident and leaving, and the stacks that their threads run on."""
 
-from nfc_tools.executor.device.ordering import take_chunk
+from nfc_tools.executor.device.ordering import restamp, take_chunk
 from nfc_tools.executor.device.state import (
     ALL_LANES,
     BLOCK_STORAGE,
@@ -15,12 +15,13 @@ from nfc_tools.executor.device.state import (
     Thread,
     Worker,
 )
+from nfc_tools.executor.device.windows import close_windows
 from nfc_tools.executor.dialect.marks import inline, native
-from nfc_tools.executor.dialect.primitives import clear, load64, store64
+from nfc_tools.executor.dialect.primitives import clear
 from nfc_tools.executor.dialect.records import layout
 
-# The top of a stack holds the link of the free list.
-STACK_HEADER = 16
+_FRESH_FROM = layout(Thread)["polls"][0]
+_FRESH_SIZE = layout(Thread)["site"][0] - _FRESH_FROM
 _BLOCK_FLOOR = layout(Block)["floor"][0]
 
 
@@ -29,6 +30,12 @@ def forget_fences(thread: Thread) -> None:
     thread.device_release = Knowledge.at(0)
     thread.block_release = Knowledge.at(0)
     thread.released_stamp = 0
+
+
+@inline
+def begin_thread(thread: Thread) -> None:
+    clear(thread.address + _FRESH_FROM, _FRESH_SIZE)
+    restamp(thread, thread.block.floor)
 
 
 @native
@@ -41,7 +48,7 @@ def prepare_block(worker: Worker, block: Block) -> None:
         thread.worker = worker
         thread.warp = block.warps[index >> 5]
         thread.index = index
-        thread.lane = index & 31
+        thread.own = 1 << (index & 31)
         thread.context = 0
         forget_fences(thread)
         thread.x = index % worker.block_x
@@ -54,10 +61,12 @@ def prepare_block(worker: Worker, block: Block) -> None:
         warp.threads = block.threads[32 * index]  # type: ignore[assignment]
         warp.present = ALL_LANES >> 32 - min(32, worker.block_threads - 32 * index)
         warp.meeting = 0
+        warp.barrier_site = 0
         warp.spinning = 0
         warp.converging = 0
     clear(block.barriers.address, block.warps.address - block.barriers.address)
     block.spinning = 0
+    close_windows(block)
     for index in range(block.region_count):
         block.regions[index + 1].size = 0
     block.region_count = worker.shared_count
@@ -82,6 +91,11 @@ def take_next_block(worker: Worker, block: Block) -> None:
     block.x = serial % worker.grid_x
     block.y = serial // worker.grid_x % worker.grid_y
     block.z = serial // worker.grid_x // worker.grid_y
+    if worker.is_checked:
+        clear(block.shared + SHARED_CAPACITY, worker.static_size)
+        clear(block.shared + SHARED_CAPACITY + DYNAMIC_SHARED_OFFSET, worker.dynamic_size)
+        take_chunk(block.threads[0], block)
+        block.floor = block.clock
 
 
 @native
@@ -104,11 +118,6 @@ def admit(worker: Worker) -> Block:
     block.ready = block.live
     block.known = Knowledge.at(0)
     block.has_barriers = 0
-    if worker.is_checked:
-        clear(block.shared + SHARED_CAPACITY, worker.static_size)
-        clear(block.shared + SHARED_CAPACITY + DYNAMIC_SHARED_OFFSET, worker.dynamic_size)
-        take_chunk(block.threads[0], block)
-        block.floor = block.clock
     block.next = worker.running.next if worker.resident else block
     if worker.resident:
         worker.running.next = block
@@ -127,24 +136,30 @@ def dismiss(worker: Worker, block: Block) -> None:
     worker.resident -= 1
     block.next = worker.free_blocks
     worker.free_blocks = block
+    note_progress(worker, not worker.resident)
+
+
+@inline
+def note_progress(worker: Worker, is_idle: int) -> None:
+    """A block has finished. If no other is under way, little of the heap is needed any more."""
     worker.fuel = worker.step_limit
     worker.stalled_rounds = 0
-    if not worker.resident and not worker.has_releases:
+    if is_idle and not worker.has_releases:
         worker.heap = worker.heap_start
         worker.free_copies = Copy.at(0)
 
 
 @inline
 def stack_top(thread: Thread) -> int:
-    return thread.stack + thread.worker.stack_size - STACK_HEADER
+    return thread.stack + thread.worker.stack_size
 
 
 @inline
 def take_stack(thread: Thread) -> None:
     worker = thread.worker
-    thread.stack = worker.free_stacks
-    if thread.stack:
-        worker.free_stacks = load64(stack_top(thread))
+    if worker.free_count:
+        worker.free_count -= 1
+        thread.stack = worker.free_stacks[worker.free_count]
     else:
         thread.stack = worker.stacks + worker.used_stacks * worker.stack_size
         worker.used_stacks += 1
@@ -152,8 +167,9 @@ def take_stack(thread: Thread) -> None:
 
 @inline
 def free_stack(thread: Thread) -> None:
-    store64(stack_top(thread), thread.worker.free_stacks)
-    thread.worker.free_stacks = thread.stack
+    worker = thread.worker
+    worker.free_stacks[worker.free_count] = thread.stack
+    worker.free_count += 1
 
 
 @inline

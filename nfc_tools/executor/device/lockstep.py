@@ -1,11 +1,12 @@
-"""The scheduler for unchecked kernels whose threads need no stacks of their own.
+"""The scheduler for kernels whose threads need no stacks of their own.
 
-Such a kernel is cut into stretches at its barriers and shuffles, and its entry runs one stretch for
-a row of threads in a loop that LLVM can vectorise. A thread's state is the stretch it is to run.
+An unchecked kernel is cut into stretches at its barriers and shuffles, and its entry runs a stretch
+for a row of threads in a loop that LLVM can vectorise. A thread's state is the stretch it is to run.
+A checked kernel runs here only if it never waits, and so is all one stretch.
 """
 
-from nfc_tools.executor.device.blocks import take_next_block
-from nfc_tools.executor.device.events import DONE, pause
+from nfc_tools.executor.device.blocks import note_progress, take_next_block
+from nfc_tools.executor.device.events import DONE, REVIEW, pause
 from nfc_tools.executor.device.state import BLOCK_STORAGE, SHARED_CAPACITY, Thread
 from nfc_tools.executor.dialect.marks import native
 from nfc_tools.executor.dialect.primitives import (
@@ -47,6 +48,9 @@ def run_blocks(thread: Thread) -> None:
             run_stretch(thread, FIRST_STRETCH)
         if worker.next_block == worker.end_block:
             pause(thread, DONE, 0, 0, 0, 0)
+        if worker.next_block >= worker.review_at:
+            pause(thread, REVIEW, 0, 0, 0, 0)
+        note_progress(worker, True)
         take_next_block(worker, thread.block)
 
 
@@ -54,13 +58,13 @@ def run_blocks(thread: Thread) -> None:
 def run_stretch(thread: Thread, stretch: int) -> None:
     worker = thread.worker
     thread.operation = stretch
-    thread.index = 0
+    thread.row = 0
     for z in range(worker.block_z):
         for y in range(worker.block_y):
             thread.y = y
             thread.z = z
             call_at(worker.entry, thread.address)
-            thread.index += worker.block_x
+            thread.row += worker.block_x
 
 
 @native

@@ -206,7 +206,7 @@ def is_ordered(thread: Thread, record: int) -> bool:
 def fence(thread: Thread, scope: int) -> None:
     """Whoever reads a later strong write of this thread, within the scope, learns what it knows."""
     thread.released_stamp = thread.stamp
-    node = pool_lanes(thread, 1 << thread.lane)
+    node = pool_lanes(thread, thread.own)
     node.floor = thread.block.floor
     node.is_foreign = 1
     thread.block_release = node

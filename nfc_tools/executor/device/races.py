@@ -20,15 +20,17 @@ from nfc_tools.executor.device.state import (
     THREAD_SHIFT,
     VOLATILE,
     WRITE,
-    Region,
     Thread,
+    Window,
 )
 from nfc_tools.executor.dialect.marks import inline, native
-from nfc_tools.executor.dialect.primitives import load64, store64
+from nfc_tools.executor.dialect.primitives import load64, rarely, store64
 
 _KIND = STRENGTH | WRITE
 _BYTES = 15 << BYTES_SHIFT
 _ATOMIC = DEVICE_SCOPE | WRITE
+_THREAD = 1023 << THREAD_SHIFT
+_WARP = 31 << THREAD_SHIFT + 5
 
 
 @inline
@@ -41,47 +43,50 @@ def distance_between(first: int, second: int, floor: int) -> int:
 
 
 @inline
-def track(
-    thread: Thread, region: Region, address: int, kind: int, record: int, is_same_value: int
-) -> None:
-    """Check one access, which lies within one word, and record it. `kind` is the record's."""
-    cell = cell_of(region, address)
-    floor = load64(region.floor_at)
+def track(thread: Thread, window: Window, address: int, kind: int, record: int) -> bool:
+    """Record an access within one word, if it plainly has no race. `kind` is the record's."""
+    cell = cell_of(window, address)
+    floor = load64(window.floor_at)
     first = load64(cell)
     if first < floor:
         store64(cell, record)
-        return
-    second_cell = cell + region.slot_distance
+        return True
+    second_cell = cell + window.slot_distance
     second = load64(second_cell)
-    if first & _KIND == kind and (kind == 0 or kind == _ATOMIC):
-        if second < floor and (first ^ record) >> THREAD_SHIFT == 0:
-            store64(cell, record | first & _BYTES)
-            return
-        has_more = kind and region.is_shared and load64(second_cell + region.slot_distance) >= floor
-        if kind == 0 or second < floor or (second & _KIND == kind and not has_more):
-            # None conflict. Keep the newest, and of the others one that is unlikely to be ordered.
-            is_near = (first >= thread.block.floor) & (thread_of(first ^ record) < 32)
-            is_other = (second >= floor) & (thread_of(second ^ record) != 0)
-            store64(cell, second if is_near & is_other else first)
-            store64(second_cell, record)
-            return
-    if second < floor and (first ^ record) >> THREAD_SHIFT == 0 and not (first | kind) & STRENGTH:
-        # A thread at work on a word of its own. Its write stands for its reads as well.
-        if kind and not first & ~record & _BYTES:
-            store64(cell, record)
-            return
-        if not kind and not record & ~first & _BYTES:
-            return
-    if second < floor and first & WRITE and not first & record & _BYTES:
-        # Neighbours in an array of halves or bytes.
+    is_alike = first & _KIND == kind and (not kind & WRITE or kind == _ATOMIC)
+    if second >= floor:
+        if rarely(not is_alike or (kind and has_other_kinds(window, second_cell, kind, floor))):
+            return False
+        # None conflict. Keep the newest, and of the others one that is unlikely to be ordered.
+        is_near = (first ^ record) & _WARP == 0 and first >= thread.block.floor
+        if is_near and (second ^ record) & _THREAD:
+            store64(cell, second)
         store64(second_cell, record)
-        return
-    track_slowly(thread, region, address, record, is_same_value)
+        return True
+    if (first ^ record) >> THREAD_SHIFT == 0:
+        # A thread at work on a word of its own. Its write stands for its reads as well.
+        is_plain = not (first | kind) & STRENGTH
+        if is_alike or (is_plain and kind and not first & ~record & _BYTES):
+            store64(cell, record | first & _BYTES)
+            return True
+        if is_plain and not kind and not record & ~first & _BYTES:
+            return True
+    # Those that share no byte are neighbours in an array of halves or bytes.
+    if rarely(not is_alike and (not first & WRITE or first & record & _BYTES)):
+        return False
+    store64(second_cell, record)
+    return True
 
 
 @inline
-def cell_of(region: Region, address: int) -> int:
-    return region.records + ((address >> 2) - (region.base >> 2)) * 8
+def has_other_kinds(window: Window, second_cell: int, kind: int, floor: int) -> bool:
+    has_third = window.is_shared != 0 and load64(second_cell + window.slot_distance) >= floor
+    return has_third or load64(second_cell) & _KIND != kind
+
+
+@inline
+def cell_of(window: Window, address: int) -> int:
+    return window.records + (address >> 2) * 8
 
 
 @inline
@@ -107,15 +112,15 @@ def supersedes(new: int, old: int) -> bool:
 
 @native
 def track_slowly(
-    thread: Thread, region: Region, address: int, new: int, is_same_value: int
+    thread: Thread, window: Window, address: int, new: int, is_same_value: int
 ) -> None:
-    cell = cell_of(region, address)
-    slots = SHARED_SLOTS if region.is_shared else GLOBAL_SLOTS
-    floor = load64(region.floor_at)
+    cell = cell_of(window, address)
+    slots = SHARED_SLOTS if window.is_shared else GLOBAL_SLOTS
+    floor = load64(window.floor_at)
     kept = 0
     seen = 0
-    while seen < slots and load64(cell + seen * region.slot_distance) >= floor:
-        old = load64(cell + seen * region.slot_distance)
+    while seen < slots and load64(cell + seen * window.slot_distance) >= floor:
+        old = load64(cell + seen * window.slot_distance)
         seen += 1
         if (old ^ new) >> THREAD_SHIFT == 0 and old & _KIND == new & _KIND:
             new |= old & _BYTES if (old ^ new) >> SITE_SHIFT == 0 else 0
@@ -126,18 +131,18 @@ def track_slowly(
             if is_conflict:
                 report_race(thread, address, old, new, is_same_value)
         if not is_superseded:
-            store64(cell + kept * region.slot_distance, old)
+            store64(cell + kept * window.slot_distance, old)
             kept += 1
     for slot in range(seen - kept):
-        store64(cell + (kept + slot) * region.slot_distance, 0)
+        store64(cell + (kept + slot) * window.slot_distance, 0)
     if kept == slots:
-        kept = least_telling(thread, cell, region.slot_distance, slots, new)
+        kept = least_telling(thread, cell, window.slot_distance, slots, new)
         if kept == slots:
             return
     first = load64(cell)
-    store64(cell + kept * region.slot_distance, new)
+    store64(cell + kept * window.slot_distance, new)
     if kept and (new & WRITE > first & WRITE or (first & _KIND == 0 and new & _KIND)):
-        store64(cell + kept * region.slot_distance, first)
+        store64(cell + kept * window.slot_distance, first)
         store64(cell, new)
 
 

@@ -7,6 +7,7 @@ run one after another; another becomes resident only while all threads spin on m
 from nfc_tools.executor.device.barriers import arrive, barriers_after_exit
 from nfc_tools.executor.device.blocks import (
     admit,
+    begin_thread,
     dismiss,
     forget_fences,
     free_stack,
@@ -26,15 +27,12 @@ from nfc_tools.executor.device.events import (
     spend,
 )
 from nfc_tools.executor.device.lockstep import run_blocks
-from nfc_tools.executor.device.ordering import restamp
 from nfc_tools.executor.device.state import (
     BUCKETS,
     CHUNK_BITS,
     REPORTS,
     TIME_SHIFT,
     Block,
-    Copy,
-    Knowledge,
     Thread,
     Warp,
     Worker,
@@ -53,10 +51,11 @@ from nfc_tools.executor.dialect.primitives import (
     clear,
     lowest_bit,
     new_context,
+    rarely,
     store64,
     switch,
 )
-from nfc_tools.executor.dialect.records import layout
+from nfc_tools.executor.dialect.records import layout, size_of
 
 _DISCARDED = layout(Worker)["discarded"][0]
 _RESET_FROM = layout(Worker)["has_releases"][0]
@@ -90,15 +89,9 @@ def launch(worker: Worker) -> int:
 def run_threads(thread: Thread) -> None:
     worker = thread.worker
     while True:
-        thread.polls = 0
-        if worker.is_checked:
-            restamp(thread, thread.block.floor)
-            thread.known = Knowledge.at(0)
-            thread.copies = Copy.at(0)
-            thread.last_site = 0
-            thread.origin_site = 0
-            if worker.has_fences:
-                forget_fences(thread)
+        begin_thread(thread)
+        if rarely(worker.has_fences):
+            forget_fences(thread)
         call_at(worker.entry, thread.address)
         following = retire(thread)
         if following.context:
@@ -122,14 +115,21 @@ def exit_thread(thread: Thread) -> None:
 def retire(thread: Thread) -> Thread:
     warp = thread.warp
     thread.context = 0
-    warp.live &= ~(1 << thread.lane)
+    warp.live &= ~thread.own
+    if rarely(not warp.ready or warp.meeting):
+        carry_on_without(thread)
+    return next_thread(thread)
+
+
+@native
+def carry_on_without(thread: Thread) -> None:
+    warp = thread.warp
     if not warp.live:
         thread.block.live &= ~(1 << warp.index)
     if warp.meeting:
         meetings_after_exit(warp)
     if thread.block.has_barriers and not warp.ready:
         barriers_after_exit(thread)
-    return next_thread(thread)
 
 
 @inline
@@ -141,7 +141,13 @@ def take_ready_lane(warp: Warp) -> Thread:
 
 @inline
 def next_thread(thread: Thread) -> Thread:
-    return take_ready_lane(thread.warp if thread.warp.ready else next_warp(thread))
+    warp = thread.warp
+    # The lane that follows is the likeliest, and a branch to it need not wait for a load.
+    ready = warp.ready
+    if rarely(ready & 0 - ready != thread.own << 1):
+        return take_ready_lane(warp if ready else next_warp(thread))
+    warp.ready = ready & ready - 1
+    return Thread.at(thread.address + size_of(Thread))
 
 
 @native
@@ -250,7 +256,7 @@ def meet(thread: Thread, operation: int, members: int, site: int) -> int:
 @native
 def active_lanes(thread: Thread, site: int) -> int:
     thread.site = site
-    thread.warp.converging |= 1 << thread.lane
+    thread.warp.converging |= thread.own
     suspend(thread)
     return thread.result
 
@@ -260,7 +266,7 @@ def give_way(thread: Thread, site: int) -> None:
     spend(thread, _POLLS_PER_TURN, site)
     thread.polls = 0
     thread.site = site
-    thread.warp.spinning |= 1 << thread.lane
+    thread.warp.spinning |= thread.own
     thread.block.spinning |= 1 << thread.warp.index
     suspend(thread)
 
@@ -272,7 +278,7 @@ def poll(thread: Thread, address: int, has_changed: int, site: int) -> None:
         thread.worker.stalled_rounds = 0
     thread.polls += _IDLE_POLL if address == thread.polled and not has_changed else 1
     thread.polled = address
-    if thread.polls >= _POLLS_PER_TURN:
+    if rarely(thread.polls >= _POLLS_PER_TURN):
         give_way(thread, site)
 
 

@@ -61,6 +61,8 @@ CHUNK_BITS = 4
 MEMO_SIZE = 1 << 17
 BUCKETS = 1 << 16
 REPORTS = 1 << 14
+# A block has this many windows for each width of access, from 1 to 32 bytes.
+WINDOWS = 64
 
 
 class Region(Record):
@@ -79,6 +81,23 @@ class Region(Record):
     is_shared: int
     # The next range of registered host memory. Those lie outside the arena.
     next: Region
+
+
+class Window(Record):
+    """The region that an instruction last reached, which it will most likely reach again."""
+
+    base: int
+    # An access at a lower offset lies within the region.
+    limit: int
+    # As in the region, but less the base, so that an address itself is the index.
+    data: int
+    validity: int
+    records: int
+    slot_distance: int
+    floor_at: int
+    is_shared: int
+    # ALL for a local variable, whose data and validity are then offsets in each thread's stack.
+    is_local: int
 
 
 class Knowledge(Record):
@@ -137,22 +156,24 @@ class Thread(Record):
     block: Block
     warp: Warp
     worker: Worker
-    lane: int
+    # Its lane, as a set.
+    own: int
     index: int
     x: int
     stack: int
     # The time and thread bits of its next access record.
     stamp: int
+    # The undefined bits of the last load or warp operation.
+    undefined: int
+    polled: int
+    # From here up to `site`, each thread starts with zeros.
+    polls: int
+    copies: Copy
+    # The last read of undefined bits; the address is 0 where they came from an absent lane.
+    origin_site: int
     known: Knowledge
     # The last access since it last met other threads.
     last_site: int
-    # The undefined bits of the last load or warp operation.
-    undefined: int
-    # The last read of undefined bits; the address is 0 where they came from an absent lane.
-    origin_site: int
-    polls: int
-    polled: int
-    copies: Copy
     # What it waits in, what it brings there, and what it takes away.
     site: int
     operation: int
@@ -170,7 +191,10 @@ class Thread(Record):
     released_stamp: int
     copy_group: int
     carry: int
-    padding: int
+    # Under the lockstep scheduler, the index of the first thread in its row.
+    row: int
+    # An odd number of cache lines, so that the threads of a block spread over the whole cache.
+    padding: Annotated[Array[int], 8]
 
 
 class Warp(Record):
@@ -183,6 +207,8 @@ class Warp(Record):
     converging: int
     # The operation and mask of the first lane to wait, or 0 once another has come with others.
     purpose: int
+    # 1 plus the site at which lanes wait at a barrier, 0 if none do, and ALL if at several.
+    barrier_site: int
     index: int
     # What its last barrier counted.
     votes: int
@@ -203,6 +229,7 @@ class Barrier(Record):
 
 class Block(Record):
     threads: Annotated[Array[Thread], 1024]
+    windows: Annotated[Array[Window], 6 * WINDOWS]
     # Records below this were made before the last barrier of the whole block.
     floor: int
     shared: int
@@ -244,6 +271,7 @@ class Worker(Record):
     blocks: Array[Block]
     block_storage: int
     stacks: int
+    free_stacks: Array[int]
     owners: int
     memos: Array[Memo]
     buckets: Array[int]
@@ -311,14 +339,13 @@ class Worker(Record):
     resident: int
     free_blocks: Block
     used_blocks: int
-    free_stacks: int
+    free_count: int
     used_stacks: int
     free_copies: Copy
     stalled_rounds: int
     rounds: int
     discarded: int
-    # Stands for a local variable, or for nowhere, during one access.
-    passing: Annotated[Array[Region], 1]
+    # What an access that is out of bounds reaches instead.
     nowhere: Annotated[Array[int], 2]
     # The matrices of one `mma`.
     tiles: Annotated[Array[int], 3 * 1024]

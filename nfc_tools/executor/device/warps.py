@@ -6,7 +6,7 @@ from nfc_tools.executor.device.matrices import exchange_rows, multiply_tiles
 from nfc_tools.executor.device.ordering import pool_lanes, pool_releases, share_release, teach_lanes
 from nfc_tools.executor.device.state import ALL_LANES, Knowledge, Thread, Warp
 from nfc_tools.executor.dialect.marks import inline, native
-from nfc_tools.executor.dialect.primitives import lowest_bit
+from nfc_tools.executor.dialect.primitives import lowest_bit, rarely
 
 SHUFFLE_UP = 0
 SHUFFLE_DOWN = 1
@@ -28,17 +28,19 @@ EXCHANGE_ROWS = 14
 @inline
 def join_meeting(thread: Thread, operation: int, members: int, site: int) -> None:
     warp = thread.warp
-    own = 1 << thread.lane
-    if not members & own:
+    own = thread.own
+    if rarely(not members & own):
         report(thread, NOT_A_MEMBER, site, 0, members, 0)
         members = own
     thread.operation = operation
     thread.members = members
     thread.site = site
     purpose = members << 8 | operation
-    warp.purpose = purpose if not warp.meeting or warp.purpose == purpose else 0
-    warp.meeting |= own
-    if not members & warp.live & ~warp.meeting:
+    if rarely(warp.purpose != purpose):
+        warp.purpose = 0 if warp.meeting else purpose
+    meeting = warp.meeting | own
+    warp.meeting = meeting
+    if rarely(not members & warp.live & ~meeting):
         hold_if_agreed(thread)
 
 
@@ -71,7 +73,7 @@ def hold_meeting(thread: Thread, lanes: int) -> None:
     operation = thread.operation
     spend(thread, 64, thread.site)
     if operation <= SHUFFLE_INDEX:
-        shuffle_lanes(warp, lanes, operation)
+        shuffle_lanes(warp, lanes)
     elif operation == SYNCHRONIZE:
         if thread.worker.is_checked:
             teach_lanes(warp, lanes, pool_lanes(thread, lanes))
@@ -102,28 +104,24 @@ def shuffle_source(lane: int, step: int, bounds: int, mode: int) -> int:
 
 
 @native
-def shuffle_lanes(warp: Warp, lanes: int, mode: int) -> None:
-    """A selector holds operand b, and above it c. Bit 32 of a result tells a source in range."""
+def shuffle_lanes(warp: Warp, lanes: int) -> None:
+    """A selector is the lane to read. A value, and so a result, has its undefined bits on top."""
+    threads = warp.threads
     remaining = lanes
     while remaining:
-        lane = lowest_bit(remaining)
+        thread = threads[lowest_bit(remaining)]
         remaining &= remaining - 1
-        thread = warp.threads[lane]
-        source = shuffle_source(lane, thread.selector, thread.selector >> 32, mode)
-        is_in_range = source >> 5
-        source &= 31
-        if lanes >> source & 1:
-            giver = warp.threads[source]
-            thread.result = giver.value | is_in_range << 32
-            thread.undefined = giver.offered_undefined
-            if thread.undefined:
-                thread.origin_site = giver.origin_site
-                thread.origin_address = giver.origin_address
-        else:
-            thread.result = is_in_range << 32
-            thread.undefined = ALL_LANES
+        giver = threads[thread.selector]
+        if rarely(not lanes >> thread.selector & 1):
+            thread.result = ALL_LANES << 32
             thread.origin_site = thread.site
             thread.origin_address = 0
+            continue
+        result = giver.value
+        thread.result = result
+        if rarely(result >> 32):
+            thread.origin_site = giver.origin_site
+            thread.origin_address = giver.origin_address
 
 
 @native

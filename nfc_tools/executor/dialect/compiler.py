@@ -75,6 +75,7 @@ class _Function:
         self._variables: dict[str, Any] = {}
         self._loops: list[tuple[str, str]] = []
         self._labels = 0
+        self._rare_labels: set[str] = set()
         self.callees: dict[str, None] = {}
         for name, kind in parameters.items():
             self._assign(ast.Name(name), _Value(f"%{name}", kind))
@@ -149,6 +150,9 @@ class _Function:
         match test:
             case ast.UnaryOp(ast.Not(), operand):
                 self._branch(operand, no, yes, then_start)
+            case ast.Call(ast.Name("rarely"), [operand]):
+                self._rare_labels.add(yes)
+                self._branch(operand, yes, no, then_start)
             case ast.BoolOp(operator, [*leading, last]):
                 for operand in leading:
                     (more,) = self._new_labels(1)
@@ -157,7 +161,11 @@ class _Function:
                 self._branch(last, yes, no, then_start)
             case _:
                 truth = self._emit(f"icmp ne {self._value(test).typed}, 0").text
-                self._lines += [f"br i1 {truth}, label %{yes}, label %{no}", f"{then_start}:"]
+                jump = f"br i1 {truth}, label %{yes}, label %{no}"
+                if self._rare_labels & {yes, no}:
+                    weights = (1 if each in self._rare_labels else 1000 for each in (yes, no))
+                    jump += ', !prof !{{!"branch_weights", i32 {}, i32 {}}}'.format(*weights)
+                self._lines += [jump, f"{then_start}:"]
 
     def _assign(self, target: ast.expr, value: _Value) -> None:
         if isinstance(target, ast.Name):

@@ -205,3 +205,8 @@ def new_context(stack_top: int, function: int) -> int:
 def address_of(function: object) -> int:
     """The address of a native function. The compiler itself supplies it."""
     raise NotImplementedError
+
+
+def rarely(condition: object) -> bool:
+    """Around the whole test of an `if`, it keeps that branch off the straight path."""
+    raise NotImplementedError

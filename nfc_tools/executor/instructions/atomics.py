@@ -97,4 +97,5 @@ def _float_updated(op: Operation, operation: str, old: Value, operand: Value) ->
 @instruction("fence membar", " ".join((*SCOPES, _ORDERS, "gl sc proxy alias async")))
 def fence(op: Operation) -> None:
     if op.context.is_checked and not op.has("acquire"):
+        op.context.unit.needs_own_thread = True
         op.code.native(ordering.fence, THREAD, op.choice(SCOPES, state.DEVICE_SCOPE))

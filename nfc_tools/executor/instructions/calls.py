@@ -1,6 +1,7 @@
 """Calls. Every parameter and result is passed as the address of the caller's copy."""
 
-from nfc_tools.executor.device import access, events, scheduler
+from nfc_tools.executor.device import access, events, scheduler, windows
+from nfc_tools.executor.device.state import Thread
 from nfc_tools.executor.instructions.table import Operation, instruction
 from nfc_tools.executor.translate.context import CALLER_SITE, Context
 from nfc_tools.executor.translate.frame import Slot
@@ -91,6 +92,8 @@ def _call_service(context: Context, name: str, results: list[Slot], arguments: l
         code.store(word, code.offset(words, 8 * index))
     listed = code.cast("ptrtoint", words, "i64")
     answer = context.pause(events.CALL, index_in(unit.facts.texts, name), listed)
+    if name == "free":
+        code.native(windows.after_free, code.fixed(THREAD, Thread, "worker"))
     for slot in results:
         code.store(code.resize(answer, 8 * slot.size), slot.pointer)
         if context.is_checked:

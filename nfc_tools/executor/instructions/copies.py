@@ -1,6 +1,6 @@
 """`cp.async`. A checked copy lands only when it is waited for, so a missing wait is found."""
 
-from nfc_tools.executor.device import access
+from nfc_tools.executor.device import copies
 from nfc_tools.executor.instructions.arrivals import arrive
 from nfc_tools.executor.instructions.memory import (
     HINTS,
@@ -24,10 +24,10 @@ def copy_asynchronously(op: Operation) -> None:
         _start_copy(op)
     elif context.is_checked:
         if not op.has("wait_group"):
-            code.native(access.commit_copies, THREAD)
+            code.native(copies.commit_copies, THREAD)
         if not op.has("commit_group"):
             left = op.source(0, "u32") if op.has("wait_group") else 0
-            code.native(access.finish_copies, THREAD, left)
+            code.native(copies.finish_copies, THREAD, left)
     if op.has("mbarrier"):
         # The copies are complete at once, so an arrival that also raises the count changes nothing.
         arrive(op, generic_address(op, 0), integer(32, op.has("noinc")))
@@ -50,8 +50,8 @@ def _start_copy(op: Operation) -> None:
         place = code.binary("add", source, start)
         if context.is_checked:
             how = how_of(part, 0 if start else size, 0)
-            value = code.native(access.load_prefix, THREAD, place, how, context.site, given, start)
+            value = code.native(copies.load_prefix, THREAD, place, how, context.site, given, start)
         else:
-            value = code.native(access.read_prefix, place, part, given, start)
+            value = code.native(copies.read_prefix, place, part, given, start)
         elements.append(Tracked(code.resize(value, 8 * part), thread_undefined(context, 8 * part)))
     store(context, target, elements, is_deferred=True)

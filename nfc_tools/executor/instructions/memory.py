@@ -1,10 +1,10 @@
 """Loads and stores."""
 
-from nfc_tools.executor.device import access, scheduler, state
+from nfc_tools.executor.device import access, copies, scheduler, state
 from nfc_tools.executor.device.state import Thread
 from nfc_tools.executor.instructions.moves import SPACES, packed, shared_start, unpacked
 from nfc_tools.executor.instructions.table import Operation, instruction
-from nfc_tools.executor.translate.context import Context
+from nfc_tools.executor.translate.context import CALLER_SITE, Context
 from nfc_tools.executor.translate.frame import vector_length
 from nfc_tools.executor.translate.ir import THREAD, Value, integer
 from nfc_tools.executor.translate.registers import Tracked, machine_type, undefined_bits
@@ -60,7 +60,12 @@ def checked_access(
     context: Context, function: object, address: Value, how: int, *more: Value
 ) -> Value:
     """An optimised kernel has a copy of the function for each `how`, with all else folded away."""
-    arguments: tuple[Value | int, ...] = (THREAD, address, how, context.site, *more)
+    context.unit.accesses += 1
+    # A small function reaches other memory for each caller, so each has a window of its own.
+    window = context.code.binary(
+        "add", context.code.binary("mul", CALLER_SITE, 5), context.unit.accesses
+    )
+    arguments: tuple[Value | int, ...] = (THREAD, address, how, context.site, window, *more)
     if not context.unit.specialises:
         return context.code.native(function, *arguments)
     return context.code.native(function, *arguments, alias=context.unit.specialised(function, how))
@@ -102,7 +107,7 @@ def store(
         elements, bits = unpacked(code, elements[0], 8 * PART), 8 * PART
     flags |= state.WRITE | state.COPIES * context.unit.is_library
     each = 8 * PART // bits
-    function = access.start_copy if is_deferred else access.store
+    function = copies.start_copy if is_deferred else access.store
     parts = _parts(context, address, len(elements) * bits // 8, flags, 0)
     for index, (place, how, size) in enumerate(parts):
         value, undefined = packed(code, elements[index * each : (index + 1) * each])

@@ -52,14 +52,18 @@ def shuffle(op: Operation) -> None:
     if not op.has("sync"):
         raise op.unsupported()
     code = op.code
-    source = op.tracked(2)
-    selector = code.pack([source.value, op.source(3)])
-    answer = meet(op, op.choice(_SHUFFLES), op.source(4), op.tracked(1), selector)
-    undefined = thread_undefined(op.context, 32)
-    if undefined and (wild := any_undefined(code, [source.undefined])):
+    (value, unset), step = op.tracked(1), op.tracked(2)
+    lane = code.binary("and", code.fixed(THREAD, Thread, "index"), 31)
+    found = code.native(warps.shuffle_source, lane, step.value, op.source(3), op.choice(_SHUFFLES))
+    code.store(
+        code.pack([value, undefined_bits(code, unset, 32)]), code.field(THREAD, Thread, "value")
+    )
+    answer = meet(op, op.choice(_SHUFFLES), op.source(4), selector=code.binary("and", found, 31))
+    undefined = code.extract(answer, 1, 32) if op.context.is_checked else None
+    if undefined and (wild := any_undefined(code, [step.undefined])):
         undefined = code.select(wild, -1, undefined)
     op.assign(Tracked(code.resize(answer, 32), undefined))
-    op.assign(Tracked(code.extract(answer, 32, 1)), 1)
+    op.assign(Tracked(code.extract(found, 5, 1)), 1)
 
 
 @instruction("receive", " ".join(_SHUFFLES))

@@ -105,6 +105,7 @@ class Engine:
         worker.blocks = Array(system.reserve(blocks * size_of(Block)), Block)
         worker.block_storage = system.reserve(blocks * state.BLOCK_STORAGE)
         worker.stacks = system.reserve(_STACK_SPACE)
+        worker.free_stacks = Array(system.reserve(8 * _MOST_RESIDENT_THREADS), int)
         worker.owners = system.reserve(4 * CHUNKS)
         worker.memos = Array(system.reserve(state.MEMO_SIZE * size_of(Memo)), Memo)
         worker.buckets = Array(system.reserve(8 * state.BUCKETS), int)

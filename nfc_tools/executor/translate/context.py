@@ -3,7 +3,7 @@
 import re
 import struct
 
-from nfc_tools.executor.device import access, events
+from nfc_tools.executor.device import access, events, windows
 from nfc_tools.executor.device.state import Thread, Worker
 from nfc_tools.executor.translate.analysis import Analysis
 from nfc_tools.executor.translate.flow import Block, Flow
@@ -137,7 +137,7 @@ class Context:
             if slot.number is None:
                 slot.number = len(known)
                 known.append(Named(slot.name, slot.size, slot.distance))
-            address = self.code.native(access.local_address, THREAD, address, slot.number)
+            address = self.code.native(windows.local_address, THREAD, address, slot.number)
         return self.code.binary("add", address, offset)
 
     def variable(self, name: str) -> Variable | None:

@@ -1,6 +1,6 @@
 """The function by which a scheduler enters a kernel."""
 
-from nfc_tools.executor.device import lockstep
+from nfc_tools.executor.device import blocks, lockstep
 from nfc_tools.executor.device.state import Block, Thread, Worker
 from nfc_tools.executor.translate.ir import (
     ACCESS_GROUP,
@@ -10,7 +10,7 @@ from nfc_tools.executor.translate.ir import (
     Builder,
     integer,
 )
-from nfc_tools.executor.translate.registers import own_element
+from nfc_tools.executor.translate.registers import linear_index, own_element
 from nfc_tools.executor.translate.unit import Unit
 
 ENTRY = "entry"
@@ -42,6 +42,10 @@ def _row(unit: Unit, stretch: int) -> str:
     code.prologue.append("start:")
     width = code.fixed(code.fixed(THREAD, Thread, "worker"), Worker, "block_x", "i32")
     code.lines += ["br label %top", "top:", f"{THREAD_X.text} = phi i32 [0, %start], [%next, %on]"]
+    if unit.mode.is_checked:
+        # The threads take turns in one record, from which a fault's thread is read.
+        code.store(linear_index(code), code.field(THREAD, Thread, "index"))
+        code.native(blocks.begin_thread, THREAD)
     if unit.facts.stretches:
         turn = own_element(code, lockstep.TURNS, 1)
         is_due = code.compare("eq", code.load("i8", turn), stretch)
@@ -50,7 +54,7 @@ def _row(unit: Unit, stretch: int) -> str:
             code.store(integer(8, lockstep.EXITED), place)
     # Within a stretch threads are independent, unless they share a frame or use atomics.
     loop = f"!{100 + stretch}"
-    is_independent = not unit.has_locals and not unit.facts.is_order_sensitive
+    is_independent = not (unit.mode.is_checked or unit.has_locals or unit.facts.is_order_sensitive)
     claim = f', !{{!"llvm.loop.parallel_accesses", {ACCESS_GROUP}}}' * is_independent
     code.lines += [
         f"call void @f0({THREAD}, i64 0, {THREAD_X}, {AREA}, i8 {stretch})",

@@ -34,7 +34,7 @@ def translate(
         for function_name in unit.functions:
             unit.definitions.append(_function(unit, source.module.functions[function_name]))
         needs_stack = facts.waits or unit.needs_own_thread or (facts.stretches and unit.has_locals)
-        facts.runs_blocks = tries_stretches and not needs_stack
+        facts.runs_blocks = (tries_stretches or mode.is_checked) and not needs_stack
         if facts.runs_blocks or not facts.stretches:
             break
     unit.definitions.append(row_entry(unit) if facts.runs_blocks else thread_entry(unit))

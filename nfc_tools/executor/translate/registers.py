@@ -47,7 +47,7 @@ def own_element(code: Builder, array: int, size: int) -> Value:
 
 
 def linear_index(code: Builder) -> Value:
-    return code.binary("add", code.fixed(THREAD, Thread, "index"), code.resize(THREAD_X, 64))
+    return code.binary("add", code.fixed(THREAD, Thread, "row"), code.resize(THREAD_X, 64))
 
 
 class Registers:

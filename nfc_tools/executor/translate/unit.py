@@ -113,6 +113,7 @@ class Unit:
         self.calls: dict[int, set[int]] = {}
         self.definitions: list[str] = []
         self.specialises = False
+        self.accesses = 0
         self.specialisations: dict[str, tuple[str, int]] = {}
         self.has_locals = False
         self.tries_stretches = False
