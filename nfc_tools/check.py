@@ -28,7 +28,7 @@ def check(
         "format": lambda each: formatting.run(each, selection, write=fix),
         "lint": lambda each: linting.run(each, selection, fix=fix),
         "compile": lambda each: compiling.run(
-            each, selection, strict=strict, tables=False, deadline=deadline()
+            each, selection, strict=strict, tables=False, postpones=True, deadline=deadline()
         ),
         "test": lambda each: testing.run(each, selection),
     }

@@ -1,8 +1,8 @@
 """Writing today's lint findings and compile failures into the baseline."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
-from nfc_tools.compile import jobs
+from nfc_tools.compile import jobs, postponed
 from nfc_tools.compile import stage as compiling
 from nfc_tools.compile.resources import parse_resources
 from nfc_tools.lint import stage as linting
@@ -19,7 +19,7 @@ def record(
 ) -> Report:
     """Entries for files outside the selection, or that could not be checked, are kept."""
     baseline = Baseline(project.root)
-    found: dict[str, Counter[Entry]] = {"lint": Counter(), "compile": Counter()}
+    found: dict[str, Counter[Entry]] = defaultdict(Counter)
 
     def lint(variant: Project) -> StageResult:
         result = linting.run(variant, selection)
@@ -41,12 +41,21 @@ def record(
             kernels = parse_resources(str(source.path), outcome)
             findings = compiling.findings_of(variant, outcome, kernels)
             found["compile"] |= baseline.describe("compile", findings, source.path)
-        baseline.replace("compile", [source.path for source in builds], found["compile"])
+        unfinished = {each.path for each in result.skipped if each.message == jobs.OUT_OF_TIME}
+        late = [source for source in sources if str(source.path) in unfinished]
+        postponed.forget(baseline, variant, late)
+        found["waiting"] |= postponed.entries_for(variant, late)
+        checked = [source.path for source in builds]
+        baseline.replace("compile", checked, found["compile"] | found["waiting"])
         failed = sum(not outcome.succeeded for outcome in builds.values())
         result.files = len(builds)
         result.summary = (
             f"{found['compile'].total():,} recorded, {failed:,} will show as not compiled"
         )
+        if late:
+            result.summary += f", {len(late):,} left for the next `nfc baseline`"
+        if late and not builds:
+            result.skip_reason = result.summary
         return result
 
     stages = [run_stage(lint, project)]

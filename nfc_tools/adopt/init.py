@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from importlib import metadata
 from pathlib import Path
 
 from msgspec import Struct
@@ -23,6 +24,9 @@ from nfc_tools.toolchain.compilers import find_nvcc
 
 # The oldest architecture with bfloat16, which kernels for machine learning take for granted.
 _USUAL_ARCH = "sm_80"
+# With the other steps, this keeps adoption within five minutes. A source can take one by itself.
+_BASELINE_SECONDS = 180
+_FEW_SOURCES_A_CORE = 3
 
 
 class Step(Struct):
@@ -79,8 +83,7 @@ def init(project: Project, build_command: str | None = None) -> Outcome:
     outcome.steps += _supplies(project, sources)
     outcome.steps += [cmake] if cmake else []
     if files:
-        work = f"compiles up to {count(len(sources), 'source')}; " if sources else ""
-        outcome.steps.append(Step("nfc baseline", f"{work}accepts today's findings"))
+        outcome.steps.append(_baseline_step(project, sources))
     outcome.steps.append(Step("nfc check", "fails only on new ones" if files else "the main job"))
     _add_hooks(project, outcome)
     return outcome
@@ -89,6 +92,14 @@ def init(project: Project, build_command: str | None = None) -> Outcome:
 def _settings_file(root: Path) -> Path | None:
     files = [root / name for name in SETTINGS_FILES if (root / name).is_file()]
     return next((file for file in files if parse_settings(file, file.read_bytes())), None)
+
+
+def _baseline_step(project: Project, sources: list[SourceFile]) -> Step:
+    purpose = "accepts today's findings"
+    if len(sources) <= _FEW_SOURCES_A_CORE * project.jobs:
+        return Step("nfc baseline", purpose)
+    purpose += f"; repeat it later if {count(len(sources), 'source')} need more time"
+    return Step(f"nfc baseline --time-budget {_BASELINE_SECONDS}", purpose)
 
 
 def _cmake_step(project: Project) -> Step | None:
@@ -109,11 +120,17 @@ def _supplies(project: Project, sources: list[SourceFile]) -> list[Step]:
         try:
             find_nvcc(project)
         except MissingTool:
-            wheels = "cuda-toolkit[nvcc,nvvm,crt,cccl,cudart]"
-            steps.append(Step(f"pip install '{wheels}'", "a compiler, in nfc's own environment"))
+            command = shlex.join(["pip", "install", _compiler_wheels()])
+            steps.append(Step(command, "a compiler, in nfc's own environment"))
     if missing := missing_distributions(project, sources):
         steps.append(Step(shlex.join(["pip", "install", *missing]), "headers that sources include"))
     return steps
+
+
+def _compiler_wheels() -> str:
+    """What the `nvcc` extra requires."""
+    required = metadata.requires("nfc-tools") or ()
+    return next(each.partition(";")[0] for each in required if each.startswith("cuda-toolkit"))
 
 
 def _add_hooks(project: Project, outcome: Outcome) -> None:

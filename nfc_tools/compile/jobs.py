@@ -20,6 +20,8 @@ from nfc_tools.toolchain.parallel import in_threads
 
 Outcome = Build | NfcError
 
+OUT_OF_TIME = f"not compiled: {OutOfTime()}"
+
 # With this many jobs for each core, users are told how many there are before they wait.
 _LONG_QUEUE = 8
 
@@ -53,8 +55,11 @@ def built(
     database = project.compile_commands
     named = {file.path for file in selection.files}
     wanted = []
-    # When time runs out, it is better spent on what was edited than on what includes it.
-    for source in sorted(sources, key=lambda source: source.path not in named):
+    # When time runs out, it is better spent on what was edited than on what includes it, and on
+    # kernels than on host code.
+    for source in sorted(
+        sources, key=lambda each: (each.path not in named, each.language != "cuda")
+    ):
         is_asked_for = source.language == "cuda" or source.path in selection.paths
         if database is None or is_asked_for or database.lists(source.path):
             wanted.append(source)
@@ -69,7 +74,7 @@ def built(
         if isinstance(outcome, MissingTool):
             lacking[str(outcome)].append(source)
         elif isinstance(outcome, OutOfTime):
-            result.skipped.append(Remark(path, f"not compiled: {outcome}"))
+            result.skipped.append(Remark(path, OUT_OF_TIME))
         elif not isinstance(outcome, Build):
             result.problems.append(Remark(path, str(outcome)))
         elif sdk := foreign_sdk(project, source, outcome):

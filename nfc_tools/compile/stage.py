@@ -3,6 +3,7 @@
 import math
 import time
 
+from nfc_tools.compile import postponed
 from nfc_tools.compile.budgets import over_budget
 from nfc_tools.compile.headers import with_missing_headers_once
 from nfc_tools.compile.jobs import built, chosen_sources
@@ -23,16 +24,26 @@ def run(
     *,
     strict: bool = True,
     tables: bool = True,
+    postpones: bool = False,
     deadline: float = math.inf,
 ) -> StageResult:
-    """Unless `strict`, a missing compiler skips the stage. `tables` shows each kernel's figures."""
+    """Unless `strict`, a missing compiler skips the stage. `tables` shows each kernel's figures.
+
+    With `postpones`, sources that the baseline had no time for wait until they change or are named.
+    """
     result = StageResult("compile", warnings_fail=False)
     builder = Builder(project)
     sources = chosen_sources(project, selection)
-    builds = built(project, builder, selection, sources, result, strict=strict, deadline=deadline)
+    baseline = Baseline(project.root)
+    unnamed = (source for source in sources if postpones and source.path not in selection.paths)
+    waiting = postponed.among(project, baseline, unnamed)
+    result.skipped += [
+        Remark(str(each.path), postponed.REASON) for each in sources if each in waiting
+    ]
+    due = [source for source in sources if source not in waiting]
+    builds = built(project, builder, selection, due, result, strict=strict, deadline=deadline)
     result.skipped += _unreached_headers(project, selection, sources, builds)
 
-    baseline = Baseline(project.root)
     kernels: list[Resources] = []
     judged = {}
     for source, build in builds.items():

@@ -49,8 +49,7 @@ def run(
     if reorder:
         batch.reorder(outcomes, ranges, reorder)
     result.problems += batch.problems
-    # A whole ignored tree is one line, and a file that was asked for by name gets its own.
-    result.skipped += _condensed(batch.skipped, {str(path) for path in selection.paths})
+    result.skipped += batch.skipped
 
     changed = []
     for file, content in contents.items():
@@ -121,11 +120,3 @@ def _changes(project: Project, selection: Selection) -> Changes | None:
 def _changed_lines(changes: Changes | None, files: Iterable[SourceFile]) -> dict[Path, LineRanges]:
     found = {file.path: changes.lines(file.path.resolve()) for file in files if changes}
     return {path: tuple(lines) for path, lines in found.items() if lines is not None}
-
-
-def _condensed(skipped: list[Remark], named: set[str]) -> list[Remark]:
-    kept = [each for each in skipped if each.path in named]
-    for reason in dict.fromkeys(each.message for each in skipped):
-        others = [each for each in skipped if each.message == reason and each.path not in named]
-        kept += others if len(others) <= 3 else [Remark("", f"{len(others):,} files {reason}")]
-    return kept

@@ -1,7 +1,14 @@
 """The report as workflow commands, which GitHub Actions shows as annotations."""
 
 from nfc_tools.report.result import Report
-from nfc_tools.report.wording import explained, printable, remark_line, short_path, stage_summary
+from nfc_tools.report.wording import (
+    explained,
+    printable,
+    remark_line,
+    short_path,
+    skip_lines,
+    stage_summary,
+)
 
 _LEVELS = {"error": "error", "warning": "warning", "advice": "notice"}
 _MESSAGE_ESCAPES = {"%": "%25", "\r": "%0D", "\n": "%0A"}
@@ -21,10 +28,10 @@ def render(report: Report) -> str:
         for finding in report.findings
     ]
     for level, title, remarks in (
-        ("warning", "nfc (skipped)", report.all_skipped),
-        ("error", "nfc", report.all_problems),
+        ("warning", "nfc (skipped)", skip_lines(report.all_skipped)),
+        ("error", "nfc", map(remark_line, report.all_problems)),
     ):
-        lines += [_command(level, printable(remark_line(each)), title=title) for each in remarks]
+        lines += [_command(level, printable(line), title=title) for line in remarks]
     # As commands, since a plain line that quotes a user's text could itself be read as one.
     lines += [
         _command("notice", printable(stage_summary(stage)), title=f"{stage.name} {stage.status}")

@@ -3,7 +3,7 @@
 import re
 
 from nfc_tools.report.result import Report
-from nfc_tools.report.wording import printable, remark_line, short_path, stage_summary
+from nfc_tools.report.wording import printable, remark_line, short_path, skip_lines, stage_summary
 
 # GitHub drops a summary of over 1 MiB, and nobody reads that far.
 _MOST_ROWS = 200
@@ -24,7 +24,7 @@ def render(report: Report) -> str:
             ],
         ),
         table(("Could not be done",), [(remark_line(each),) for each in report.all_problems]),
-        table(("Skipped",), [(remark_line(each),) for each in report.all_skipped]),
+        table(("Skipped",), [(line,) for line in skip_lines(report.all_skipped)]),
     ]
     return "\n".join(["### nfc\n", *filter(None, parts)])
 

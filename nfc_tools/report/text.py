@@ -6,8 +6,8 @@ from typer import style
 
 from nfc_tools.report.excerpt import Excerpts
 from nfc_tools.report.finding import Finding
-from nfc_tools.report.result import Remark, Report, StageResult, Table
-from nfc_tools.report.wording import printable, remark_line, short_path, stage_summary
+from nfc_tools.report.result import Report, StageResult, Table
+from nfc_tools.report.wording import printable, remark_line, short_path, skip_lines, stage_summary
 
 COLOURS = {
     "error": "red",
@@ -25,8 +25,10 @@ def render(report: Report) -> str:
     excerpts = Excerpts()
     paragraphs = [list(_finding(finding, excerpts)) for finding in report.findings]
     paragraphs += [list(_table(table)) for stage in report.stages for table in stage.tables]
-    paragraphs.append(_remarks("skipped", report.all_skipped))
-    paragraphs.append(_remarks("error", report.all_problems))
+    paragraphs.append([labelled("skipped", line) for line in skip_lines(report.all_skipped)])
+    # Several stages can trip over one file for one reason.
+    problems = dict.fromkeys(report.all_problems)
+    paragraphs.append([labelled("error", remark_line(problem)) for problem in problems])
     paragraphs.append([_summary(stage) for stage in report.stages])
     return "\n".join("".join(f"{line}\n" for line in lines) for lines in paragraphs if lines)
 
@@ -78,11 +80,6 @@ def _table(table: Table) -> Iterator[str]:
             cells.append(padding + cell if is_number else cell + padding)
         line = "  " + "  ".join(cells).rstrip()
         yield style(line, dim=True) if row is rows[0] else line
-
-
-def _remarks(label: str, remarks: list[Remark]) -> list[str]:
-    # Several stages can trip over one file for one reason.
-    return [labelled(label, remark_line(remark)) for remark in dict.fromkeys(remarks)]
 
 
 def _summary(stage: StageResult) -> str:

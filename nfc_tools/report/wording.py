@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 from nfc_tools.report.finding import Finding
 from nfc_tools.report.result import Remark, StageResult
@@ -13,6 +13,7 @@ _UNSAFE = re.compile(
     "[\x00-\x08\x0a-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069"
     "\ud800-\udfff\ufffe\uffff]"
 )
+_MOST_NAMED = 10
 
 
 def printable(line: str) -> str:
@@ -31,6 +32,22 @@ def count(number: int, noun: str) -> str:
 
 def remark_line(remark: Remark) -> str:
     return f"{short_path(remark.path)}: {remark.message}" if remark.path else remark.message
+
+
+def skip_lines(skipped: list[Remark]) -> list[str]:
+    """For people: many files that share a reason are one line, so that findings stay in sight."""
+    paths: dict[str, dict[str, None]] = defaultdict(dict)
+    for remark in skipped:
+        paths[remark.message][remark.path] = None
+    lines = []
+    for message, shared in paths.items():
+        names = [short_path(path) for path in shared if path]
+        if len(names) <= _MOST_NAMED:
+            lines += [remark_line(Remark(path, message)) for path in shared]
+        else:
+            lines.append(f"{len(names):,} files, such as {' and '.join(names[:2])}: {message}")
+            lines += [message] * ("" in shared)
+    return lines
 
 
 def stage_summary(stage: StageResult) -> str:

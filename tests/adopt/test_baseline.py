@@ -54,3 +54,26 @@ def test_format_version_1_is_read_and_a_later_one_is_refused(workspace):
         stored = {"version": version, "findings": [{**entry, "count": 1}]}
         workspace.write("nfc-baseline.json", json.dumps(stored))
         assert workspace.nfc("compile").returncode == status
+
+
+def test_sources_that_the_baseline_had_no_time_for_wait_until_they_change(workspace):
+    workspace.write("old.cpp", "int a = absent;\n")
+    workspace.write("user.cpp", '#include "h.h"\n')
+    workspace.write("h.h", "int b;\n")
+
+    def compile_stage(*arguments):
+        stage = workspace.report("check", *arguments)["stages"]["compile"]
+        waiting = [each["path"] for each in stage["skipped"] if "nfc baseline" in each["message"]]
+        return stage["status"], stage["files"], waiting
+
+    assert "2 left for the next" in workspace.nfc("baseline", "--time-budget=0").stdout
+    assert compile_stage() == ("skipped", 0, ["old.cpp", "user.cpp"])
+    assert compile_stage("old.cpp") == ("failed", 1, [])
+    assert compile_stage("-DOTHER")[0] == "failed"
+    assert workspace.nfc("compile").returncode == 1
+    workspace.write("h.h", "int b = absent;\n")
+    assert compile_stage() == ("failed", 1, ["old.cpp"])
+    workspace.write("h.h", "int c;\n")
+    workspace.nfc("baseline")
+    assert compile_stage() == ("passed", 1, [])
+    assert "not-yet-compiled" not in (workspace.root / "nfc-baseline.json").read_text()

@@ -101,3 +101,13 @@ def test_markdown_has_no_markup_of_the_users(hostile):
 )
 def test_statuses(stage, status, exit_status):
     assert (stage.status, Report([stage]).exit_status) == (status, exit_status)
+
+
+def test_many_files_skipped_for_one_reason_are_one_line_but_for_machines(workspace):
+    skipped = [Remark(str(workspace.root / f"{index}.cu"), "not built here") for index in range(50)]
+    report = Report([StageResult("compile", 1, skipped=[*skipped, Remark("b.cu", "unread")])])
+    assert plain(report).splitlines()[:2] == [
+        "skipped: 50 files, such as 0.cu and 1.cu: not built here",
+        "skipped: b.cu: unread",
+    ]
+    assert len(json.loads(json_report.render(report))["stages"]["compile"]["skipped"]) == 51
