@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from nfc_tools.errors import MissingTool, NfcError
 from nfc_tools.executor import forwarding, model
-from nfc_tools.executor.messages import Image, Options, Toolkit
+from nfc_tools.executor.messages import Image, Options, Registers, Toolkit
 from nfc_tools.project.cache import code_digest, digest
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
@@ -20,6 +20,7 @@ from nfc_tools.report.finding import Finding
 from nfc_tools.toolchain import compilers, process
 from nfc_tools.toolchain.builder import Build, Builder
 from nfc_tools.toolchain.commands import Job
+from nfc_tools.toolchain.demangle import demangle
 from nfc_tools.toolchain.parallel import in_threads
 
 # Flags of the project's that would undo those chosen here.
@@ -33,6 +34,7 @@ _RELOCATABLE = "-rdc=true"
 _USES_OTHER_FILES = re.compile(
     "Unresolved extern function|treated as a static definition|requires separate compilation"
 )
+_REGISTERS = re.compile(r"entry function '(.+?)'.*?Used (\d+) registers", re.DOTALL)
 _LINKER_FLAG = re.compile(r"-[lL].+|-fopenmp|-pthread")
 _NVIDIA_LIBRARY = re.compile(r"-l(cu|nv|nccl).*")
 # What a test itself calls.
@@ -76,8 +78,7 @@ class Libraries:
         try:
             builds = in_threads(self._compile, jobs, jobs=project.jobs)
         except _NeedsDeviceLinking:
-            wider = (*plan.more.nvcc_flags, _RELOCATABLE)
-            return self.build(replace(plan, more=replace(plan.more, nvcc_flags=wider)))
+            return self.build(_relocatable(plan))
         errors = [each for build in builds for each in build.findings if each.severity == "error"]
         if errors:
             raise BuildFailed(errors)
@@ -94,6 +95,26 @@ class Libraries:
             image = Image(key, content, functions, path, self._arch(plan), folders, toolkit)
             project.cache.put(key, image)
         return image, builds
+
+    def count_registers(self, plan: Plan) -> Registers:
+        """Only the optimiser can tell, so this costs another compiler call for each source."""
+        arch = self._arch(plan)
+        flags = ("-cubin", f"-arch=sm_{arch}", "-Xptxas=-v")
+        jobs = [
+            replace(job, flags=flags, keep=())
+            for job in self.jobs(plan)
+            if job.source.language == "cuda"
+        ]
+        try:
+            builds = in_threads(self._compile, jobs, jobs=self._project.jobs)
+        except _NeedsDeviceLinking:
+            return self.count_registers(_relocatable(plan))
+        if failed := next((build for build in builds if not build.succeeded), None):
+            raise NfcError(f"the optimised build fails: {failed.findings[0].message}")
+        found = [pair for build in builds for pair in _REGISTERS.findall(build.log)]
+        # Of static kernels that share a signature, the smallest stands for all.
+        found.sort(key=lambda pair: -int(pair[1]))
+        return Registers({demangle(symbol): int(count) for symbol, count in found})
 
     def _build_options(self, unit: Unit, plan: Plan) -> BuildOptions:
         return self._project.build_options(unit.source.path).extended(plan.more, self._project.root)
@@ -204,6 +225,10 @@ class Libraries:
         toolkit = Toolkit(version, next(runtimes, "libcudart.so"), fields | {"": (0, size)})
         self._project.cache.put(key, toolkit)
         return toolkit
+
+
+def _relocatable(plan: Plan) -> Plan:
+    return replace(plan, more=replace(plan.more, nvcc_flags=(*plan.more.nvcc_flags, _RELOCATABLE)))
 
 
 def _tool(command: list[str], folder: Path, stdin: bytes = b"") -> str:

@@ -14,7 +14,9 @@ from nfc_tools.executor.dialect.compiler import Compiled, compile_native, symbol
 from nfc_tools.executor.dialect.marks import NATIVES
 from nfc_tools.project.cache import Cache, code_digest, digest
 
-_NATIVE_MODULES = ("bitfields", "copies", "numbers", "scheduler")
+_NATIVE_MODULES = ("bitfields", "copies", "numbers", "scheduler", "transfers")
+# Those that Python calls, or hands to the scheduler.
+_EXPORTS = ("launch", "resume", "record_span", "coverage_of")
 
 
 class Effort(IntEnum):
@@ -88,7 +90,7 @@ class Linker:
         ctypes.CDLL("libm.so.6", ctypes.RTLD_GLOBAL)
         self._engine = llvm.create_lljit_compiler(_target(Effort.FULL), use_jit_link=True)
         self._loaded: list[Any] = []
-        self._natives = self._link(self.support.code, [symbol("launch"), symbol("resume")], "")
+        self._natives = self._link(self.support.code, [*map(symbol, _EXPORTS)], "")
 
     def native(self, name: str) -> int:
         return int(self._natives[symbol(name)])

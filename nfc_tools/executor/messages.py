@@ -144,8 +144,20 @@ class AssertionSeen(Struct):
     """The program has asked for the text of cudaErrorAssert, so it knows of the failure."""
 
 
-Request = Start | Prepare | Load | Call | RunMain
-Notice = Finding | Returned | Ending | Lines | Launched | AssertionSeen
+class CountRegisters(Struct):
+    """The child waits for the answer, `Registers`."""
+
+    key: str
+
+
+class Registers(Struct):
+    """What each kernel of a library takes in an optimised build, by its signature."""
+
+    counts: dict[str, int]
+
+
+Request = Start | Prepare | Load | Call | RunMain | Registers
+Notice = Finding | Returned | Ending | Lines | Launched | AssertionSeen | CountRegisters
 
 
 def identity(finding: Finding) -> object:

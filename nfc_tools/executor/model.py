@@ -1,5 +1,7 @@
 """The device that programs are told they run on. Its limits are those of real GPUs."""
 
+import math
+
 NAME = "nfc CPU executor"
 DEFAULT_ARCH = 80
 # For each compute capability, the most shared memory that a block can ask for.
@@ -20,7 +22,10 @@ THREADS_PER_BLOCK = 1024
 BLOCK_LIMITS = (1024, 1024, 64)
 GRID_LIMITS = (2**31 - 1, 65535, 65535)
 MEMORY = 16 << 30
-REGISTERS_PER_THREAD = 32
+REGISTERS = 64 << 10
+MOST_REGISTERS = 255
+# What a kernel is said to take where its registers have not been counted.
+USUAL_REGISTERS = 32
 
 
 def properties(arch: int) -> dict[str, tuple[int, int]]:
@@ -33,7 +38,7 @@ def properties(arch: int) -> dict[str, tuple[int, int]]:
         "totalConstMem": (9, 64 << 10),
         "warpSize": (10, 32),
         "memPitch": (11, 2**31 - 1),
-        "regsPerBlock": (12, 65536),
+        "regsPerBlock": (12, REGISTERS),
         "clockRate": (13, 1_000_000),
         "textureAlignment": (14, 512),
         "deviceOverlap": (15, 1),
@@ -51,7 +56,7 @@ def properties(arch: int) -> dict[str, tuple[int, int]]:
         "minor": (76, arch % 10),
         "streamPrioritiesSupported": (78, 1),
         "sharedMemPerMultiprocessor": (81, SHARED_OPT_IN[arch] + 1024),
-        "regsPerMultiprocessor": (82, 65536),
+        "regsPerMultiprocessor": (82, REGISTERS),
         "managedMemory": (83, 1),
         "concurrentManagedAccess": (89, 1),
         "canUseHostPointerForRegisteredMem": (91, 1),
@@ -64,10 +69,16 @@ def properties(arch: int) -> dict[str, tuple[int, int]]:
     }
 
 
-def resident_blocks(arch: int, threads: int, shared: int) -> int:
+def threads_with(registers: int) -> int:
+    """How many a multiprocessor holds. Each quarter of it hands out registers by eights."""
+    warps = REGISTERS // 4 // (32 * 8 * math.ceil(max(registers, 1) / 8))
+    return min(4 * 32 * warps, THREADS_PER_MULTIPROCESSOR)
+
+
+def resident_blocks(arch: int, threads: int, shared: int, registers: int) -> int:
     """How many such blocks fit on one multiprocessor."""
     if not 0 < threads <= THREADS_PER_BLOCK:
         return 0
-    by_threads = THREADS_PER_MULTIPROCESSOR // (-(-threads // 32) * 32)
+    by_threads = threads_with(registers) // (-(-threads // 32) * 32)
     by_memory = (SHARED_OPT_IN[arch] + 1024) // (shared + 1024)
     return min(by_threads, by_memory, BLOCKS_PER_MULTIPROCESSOR)

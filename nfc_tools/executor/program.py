@@ -9,6 +9,7 @@ from nfc_tools.executor.building import BuildFailed, Libraries, Plan, Unit
 from nfc_tools.executor.child import Child, death
 from nfc_tools.executor.messages import (
     AssertionSeen,
+    CountRegisters,
     Ending,
     Launched,
     Load,
@@ -39,14 +40,19 @@ def run(
     child = Child(options, project.cache, output=output)
     try:
         child.send(Prepare())
-        image, builds = Libraries(project, options).build(
-            Plan(tuple(map(Unit, sources)), is_program=True)
+        libraries, plan = Libraries(project, options), Plan(
+            tuple(map(Unit, sources)), is_program=True
         )
+        image, builds = libraries.build(plan)
         if "main" not in image.functions:
             raise NfcError("no source defines main(); to run kernels alone, write a kernel test")
         child.send(Load(image))
         child.send(RunMain(image.key, [str(sources[0].path.with_suffix("")), *arguments]))
-        notices = list(child.notices())
+        notices = []
+        for notice in child.notices():
+            notices.append(notice)
+            if isinstance(notice, CountRegisters):
+                child.send(libraries.count_registers(plan))
         status = child.wait()
     except BuildFailed as failure:
         result.findings = failure.findings

@@ -14,7 +14,17 @@ from msgspec.structs import replace
 from nfc_tools.errors import NfcError
 from nfc_tools.executor.building import BuildFailed, Libraries, Plan
 from nfc_tools.executor.child import Child, death
-from nfc_tools.executor.messages import Call, Ending, Image, Lines, Load, Options, Prepare, Returned
+from nfc_tools.executor.messages import (
+    Call,
+    CountRegisters,
+    Ending,
+    Image,
+    Lines,
+    Load,
+    Options,
+    Prepare,
+    Returned,
+)
 from nfc_tools.project.project import Project
 from nfc_tools.report.finding import Finding
 from nfc_tools.report.wording import short_path
@@ -46,6 +56,7 @@ class Session:
         self.observer: Callable[[str, Call, Returned], None] | None = None
         self._child: Child | None = None
         self._loaded: set[str] = set()
+        self._plans: dict[str, Plan] = {}
         self._lock = threading.Lock()
         self._output = TemporaryFile(buffering=0)  # noqa: SIM115
         atexit.register(self.close)
@@ -62,6 +73,7 @@ class Session:
             self.built.append(None)
             raise KernelFault(failure.findings) from None
         self.built.append(inputs.built(libraries, plan, builds))
+        self._plans[image.key] = plan
         return image
 
     def call(self, name: str, image: Image, call: Call) -> Returned:
@@ -109,6 +121,9 @@ class Session:
                     findings.append(notice)
                 elif isinstance(notice, Lines):
                     self.coverage.add(notice)
+                elif isinstance(notice, CountRegisters):
+                    libraries = Libraries(self.project, self.options)
+                    child.send(libraries.count_registers(self._plans[notice.key]))
                 elif isinstance(notice, Returned | Ending):
                     answer = notice
                     break

@@ -20,7 +20,7 @@ REVIEW = 9
 
 BAD_ADDRESS = 10  # unused, the address, how
 MISALIGNED = 11  # unused, the address, how
-RACE = 12  # the earlier site, the address, the earlier record; `answer` holds this record
+RACE = 12  # unused, the address, the earlier record; `answer` holds this record
 SAME_VALUE = 13  # as RACE
 UNDEFINED = 14  # the use
 NOT_A_MEMBER = 15  # unused, the mask

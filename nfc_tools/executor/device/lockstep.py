@@ -1,7 +1,7 @@
 """The scheduler for kernels whose threads need no stacks of their own.
 
-An unchecked kernel is cut into stretches at its barriers and shuffles, and its entry runs a stretch
-for a row of threads in a loop that LLVM can vectorise. A thread's state is the stretch it is to run.
+An unchecked kernel is cut into stretches at its barriers and shuffles. Its entry runs a stretch for
+a row of threads in a loop that LLVM can vectorise. A thread's state is the stretch it is to run.
 A checked kernel runs here only if it never waits, and so is all one stretch.
 """
 

@@ -9,7 +9,8 @@ from nfc_tools.executor.device.events import EXHAUSTED, allocate, pause
 from nfc_tools.executor.device.state import (
     BLOCK_SCOPE,
     BUCKETS,
-    CHUNK_BITS,
+    CHUNK_SHIFT,
+    CHUNKS,
     MEMO_SIZE,
     STRENGTH,
     THREAD_SHIFT,
@@ -23,11 +24,9 @@ from nfc_tools.executor.device.state import (
     Worker,
 )
 from nfc_tools.executor.dialect.marks import inline, native
-from nfc_tools.executor.dialect.primitives import load32, lowest_bit, store32
+from nfc_tools.executor.dialect.primitives import lowest_bit
 from nfc_tools.executor.dialect.records import size_of
 
-_CHUNK_SHIFT = TIME_SHIFT + CHUNK_BITS
-CHUNKS = 1 << (64 - _CHUNK_SHIFT)
 _WHOLE_BLOCK = 32
 
 
@@ -37,8 +36,8 @@ def take_chunk(thread: Thread, block: Block) -> None:
     worker.chunks += 1
     if worker.chunks == CHUNKS:
         pause(thread, EXHAUSTED, thread.site, 0, 0, 0)
-    block.clock = worker.chunks << _CHUNK_SHIFT
-    store32(worker.owners + 4 * (block.clock - worker.floor >> _CHUNK_SHIFT), block.serial)
+    block.clock = worker.chunks << CHUNK_SHIFT
+    worker.owners[block.clock - worker.floor >> CHUNK_SHIFT] = worker.stream << 32 | block.serial
 
 
 @inline
@@ -46,14 +45,14 @@ def tick(thread: Thread) -> int:
     """A time later than all that the thread's block has used, placed as in a record."""
     block = thread.block
     block.clock += 1 << TIME_SHIFT
-    if block.clock % (1 << _CHUNK_SHIFT) == 0:
+    if block.clock % (1 << CHUNK_SHIFT) == 0:
         take_chunk(thread, block)
     return block.clock
 
 
 @inline
 def block_of(worker: Worker, record: int) -> int:
-    return load32(worker.owners + 4 * (record - worker.floor >> _CHUNK_SHIFT))
+    return worker.owners[record - worker.floor >> CHUNK_SHIFT] % (1 << 32)
 
 
 @inline
@@ -194,12 +193,16 @@ def knows(worker: Worker, root: Knowledge, block: int, record: int) -> bool:
 
 @inline
 def is_ordered(thread: Thread, record: int) -> bool:
-    """Whether the recorded access, of this launch, happens before the thread's next."""
-    block = block_of(thread.worker, record)
+    """Whether the recorded access happens before the thread's next."""
+    worker = thread.worker
+    if record < worker.start:
+        stream = worker.owners[record - worker.floor >> CHUNK_SHIFT] >> 32
+        return record < worker.ordered_until[stream]
+    block = block_of(worker, record)
     is_own = thread_of(record) == thread.index
     if block == thread.block.serial and (is_own or record < thread.block.floor):
         return True
-    return thread.known.address != 0 and knows(thread.worker, thread.known, block, record)
+    return thread.known.address != 0 and knows(worker, thread.known, block, record)
 
 
 @native

@@ -97,7 +97,7 @@ def conflicts(thread: Thread, old: int, new: int) -> bool:
     if not old & STRENGTH or not new & STRENGTH:
         return True
     if old & STRENGTH == BLOCK_SCOPE or new & STRENGTH == BLOCK_SCOPE:
-        return block_of(thread.worker, old) != thread.block.serial
+        return old < thread.worker.start or block_of(thread.worker, old) != thread.block.serial
     # Data that passes through volatile memory still needs an order, as lanes do not run in step.
     return old & STRENGTH == VOLATILE and new & STRENGTH == VOLATILE and (old ^ new) & WRITE != 0
 
@@ -170,4 +170,6 @@ def report_race(thread: Thread, address: int, old: int, new: int, is_same_value:
     is_mild = is_same_value and old & new & WRITE
     site = (new >> SITE_SHIFT) % SITES
     thread.worker.answer = new
-    report(thread, SAME_VALUE if is_mild else RACE, site, (old >> SITE_SHIFT) % SITES, address, old)
+    # The sites of another launch are another kernel's, so they must not pass for this one's.
+    other_site = (old >> SITE_SHIFT) % SITES + SITES * (old < thread.worker.start)
+    report(thread, SAME_VALUE if is_mild else RACE, site, other_site, address, old)

@@ -29,9 +29,8 @@ from nfc_tools.executor.device.events import (
 from nfc_tools.executor.device.lockstep import run_blocks
 from nfc_tools.executor.device.state import (
     BUCKETS,
-    CHUNK_BITS,
+    CHUNK_SHIFT,
     REPORTS,
-    TIME_SHIFT,
     Block,
     Thread,
     Warp,
@@ -71,7 +70,9 @@ def launch(worker: Worker) -> int:
         clear(worker.reported.address, 8 * REPORTS)
     if worker.has_releases:
         clear(worker.buckets.address, 8 * BUCKETS)
-    worker.floor = worker.chunks + 1 << TIME_SHIFT + CHUNK_BITS
+    worker.start = worker.chunks + 1 << CHUNK_SHIFT
+    if not worker.keeps_records:
+        worker.floor = worker.start
     store64(worker.floor_at, worker.floor)
     worker.fuel = worker.step_limit
     worker.heap = worker.heap_start

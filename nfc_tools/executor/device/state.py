@@ -57,7 +57,8 @@ SIZE_SHIFT = 8
 WIDTH_SHIFT = 16
 
 # Blocks take times in chunks, so that a time also tells its block.
-CHUNK_BITS = 4
+CHUNK_SHIFT = TIME_SHIFT + 4
+CHUNKS = 1 << 64 - CHUNK_SHIFT
 MEMO_SIZE = 1 << 17
 BUCKETS = 1 << 16
 REPORTS = 1 << 14
@@ -251,6 +252,16 @@ class Block(Record):
     regions: Annotated[Array[Region], SHARED_VARIABLES]
 
 
+class Span(Record):
+    """Rows of global memory that a copy reads or writes."""
+
+    first: int
+    width: int
+    pitch: int
+    rows: int
+    writes: int
+
+
 class Extent(Record):
     """A variable's place: for a local one, the distance to its undefined bits."""
 
@@ -272,7 +283,10 @@ class Worker(Record):
     block_storage: int
     stacks: int
     free_stacks: Array[int]
-    owners: int
+    # For each chunk of time since `floor`, the serial of its block, and above that its stream.
+    owners: Array[int]
+    # For each stream, the time before which its work is ordered before this launch.
+    ordered_until: Array[int]
     memos: Array[Memo]
     buckets: Array[int]
     reported: Array[int]
@@ -311,6 +325,9 @@ class Worker(Record):
     stack_size: int
     step_limit: int
     grid_workspace: int
+    stream: int
+    # Whether the records of earlier launches still count, as they may not have finished.
+    keeps_records: int
     # A byte for each of the kernel's lines, set once it has run.
     coverage: int
     # Always 0. Addresses are offsets from it, so that the optimiser can compare them.
@@ -324,8 +341,9 @@ class Worker(Record):
     host_context: int
     paused_context: int
 
-    # Records below this were made by earlier launches.
+    # Records below the floor are stale, and those below the start were made by earlier launches.
     floor: int
+    start: int
     chunks: int
     fuel: int
     ticks: int

@@ -93,6 +93,7 @@ def translate_instruction(context: Context, instruction: Instruction) -> None:
     operation = Operation(context, instruction)
     family: Family = "float" if operation.type.startswith(("f", "bf")) else "integer"
     entry = _TABLE.get((instruction.opcode, family)) or _TABLE.get((instruction.opcode, "any"))
+    context.unit.facts.addresses_host |= "sys" in instruction.modifiers
     try:
         if entry is None or not entry[1].union(operation.types).issuperset(instruction.modifiers):
             raise operation.unsupported()

@@ -39,7 +39,7 @@ def _serve(channel: Channel) -> None:
     assert isinstance(start, Start)
     traces = Traces()
     loader = Loader(start, channel, traces)
-    crashes = Crashes(channel, traces, lambda: loader.device.memory if loader.device else None)
+    crashes = Crashes(channel, traces, lambda: loader.device)
     crashes.catch()
     while request := channel.receive():
         if isinstance(request, Prepare):

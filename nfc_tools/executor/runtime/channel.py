@@ -6,7 +6,15 @@ import sys
 import threading
 from typing import BinaryIO, NoReturn
 
-from nfc_tools.executor.messages import Ending, Notice, Place, Request, identity
+from nfc_tools.executor.messages import (
+    CountRegisters,
+    Ending,
+    Notice,
+    Place,
+    Registers,
+    Request,
+    identity,
+)
 from nfc_tools.executor.runtime.system import libc
 from nfc_tools.report.finding import Finding
 
@@ -25,6 +33,11 @@ class Channel:
         except EOFError:
             return None
         return request
+
+    def count_registers(self, key: str) -> dict[str, int]:
+        self.send(CountRegisters(key))
+        answer: Registers = pickle.load(self._requests)
+        return answer.counts
 
     def send(self, notice: Notice) -> None:
         with self._lock:

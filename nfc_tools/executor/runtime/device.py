@@ -7,19 +7,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NoReturn
 
-from nfc_tools.executor import model
 from nfc_tools.executor.messages import Ending, Image, Launched, Lines, Shape, Start
 from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.channel import Channel
 from nfc_tools.executor.runtime.engine import Engine
 from nfc_tools.executor.runtime.explain import Explainer
+from nfc_tools.executor.runtime.limits import Limits
 from nfc_tools.executor.runtime.memory import Memory
 from nfc_tools.executor.runtime.modules import Kernel, Module, Translator
+from nfc_tools.executor.runtime.overlaps import Overlaps
 from nfc_tools.executor.runtime.services import Services
-from nfc_tools.executor.runtime.status import Failure, Status
+from nfc_tools.executor.runtime.status import Failure
 from nfc_tools.executor.runtime.supervisor import Supervisor
+from nfc_tools.executor.runtime.timeline import Clock, Timeline
 from nfc_tools.executor.runtime.traces import Trace, Traces
-from nfc_tools.executor.translate.unit import Facts, Mode
+from nfc_tools.executor.translate.unit import Mode
 from nfc_tools.report.finding import Finding, Note
 
 
@@ -29,6 +31,14 @@ class HostThread:
     # What `<<<...>>>` has pushed: the shape and the stream. And where it last stood.
     configurations: list[tuple[Shape, int]] = field(default_factory=list)
     launch_trace: Trace = ()
+
+
+@dataclass
+class Event:
+    flags: int
+    # When it was last recorded, and the work that it then stood after.
+    moment: float | None = None
+    known: Clock = field(default_factory=dict)
 
 
 class Device:
@@ -47,11 +57,16 @@ class Device:
         self.symbols: dict[int, tuple[Module, str, int]] = {}
         # The module of each library that was built for device linking.
         self.linked: dict[str, Module] = {}
-        self.streams: dict[int, tuple[int, int]] = {}
-        self.events: dict[int, tuple[int, float | None]] = {}
-        self.limits = {0: 1024, 1: 1 << 20, 2: 8 << 20}
+        self.timeline = Timeline()
+        self.overlaps = Overlaps(self)
+        self.events: dict[int, Event] = {}
+        self.limits = Limits(self.translator, channel)
+        # Those of cudaDeviceSetLimit.
+        self.capacities = {0: 1024, 1: 1 << 20, 2: 8 << 20}
         # After a kernel has failed, every call fails until the device is reset.
         self.sticky_error = 0
+        # Held throughout each call of the runtime.
+        self.lock = threading.RLock()
         self._threads: dict[int, HostThread] = defaultdict(HostThread)
         self._launches = 0
         self._handles = 0x1000
@@ -82,74 +97,48 @@ class Device:
         place = self.traces.place(self.thread.launch_trace) or self.traces.here()
         self.channel.report(Finding(*place, "invalid-launch", "error", message))
 
-    def facts(self, kernel: Kernel) -> Facts:
-        return self.translator.code_of(kernel).facts
-
-    def dynamic_shared_limit(self, kernel: Kernel) -> int:
-        if kernel.dynamic_shared_limit is None:
-            return model.SHARED_BY_DEFAULT - self.facts(kernel).static_shared
-        return kernel.dynamic_shared_limit
-
-    def launch(self, kernel: Kernel, shape: Shape, arguments: int, is_cooperative: bool) -> None:
+    def launch(
+        self, kernel: Kernel, shape: Shape, arguments: int, stream: int, is_cooperative: bool
+    ) -> None:
         if self._launches == self.options.max_launches:
             self.channel.end(Ending("limit"))
-        if problem := self._launch_problem(kernel, shape, is_cooperative):
+        if problem := self.limits.problem(kernel, shape, is_cooperative):
             status, what = problem
             self.reject_launch(f"{kernel.name} is launched with {what}")
             raise Failure(status)
+        if math.prod(shape.grid) >> 32:
+            self.refuse("a grid of 2^32 blocks or more")
+        if kernel.directive("reqnctapercluster"):
+            self.refuse("clusters of blocks")
         self._launches += 1
         self.channel.send(Launched())
-        layout, size = kernel.parameters
-        parameters = bytearray(size)
-        for index, (offset, length) in enumerate(layout):
-            value = system.read(system.word(arguments + 8 * index), length)
-            parameters[offset : offset + length] = value
-        facts = self.facts(kernel)
-        explainer = Explainer(kernel, facts, shape, bytes(parameters), self.memory, self.traces)
-        supervisor = Supervisor(explainer, self.services, self.channel)
-        ran = self.engine.run(
-            kernel,
-            shape,
-            bytes(parameters),
-            is_cooperative,
-            supervisor.handle,
+        parameters, facts = _packed(kernel, arguments), self.translator.code_of(kernel).facts
+        explainer = Explainer(
+            kernel, facts, shape, parameters, self.memory, self.traces, self.timeline
         )
+        supervisor = Supervisor(explainer, self.services, self.channel)
+        trace = self.thread.launch_trace or self.traces.take()
+        with self.overlaps.work(stream, kernel.name, trace) as order:
+            order.work.author = explainer.author
+            ran = self.engine.run(
+                kernel, shape, parameters, is_cooperative, order, supervisor.handle
+            )
+            if self.options.is_checked and not facts.addresses_host and not supervisor.error:
+                words = memoryview(parameters[: len(parameters) // 8 * 8]).cast("Q")
+                symbols = (kernel.module.variable(name).base for name in facts.symbols)
+                self.overlaps.guard_arguments(order.work, [*words, *symbols])
         supervisor.finish()
         self.sticky_error = supervisor.error
         if fresh := {index for index, flag in enumerate(ran) if flag} - kernel.lines_run:
             kernel.lines_run |= fresh
             self.channel.send(Lines(kernel.module.by_file([facts.lines[n] for n in fresh]), True))
 
-    def _launch_problem(
-        self, kernel: Kernel, shape: Shape, is_cooperative: bool
-    ) -> tuple[Status, str] | None:
-        limits = (
-            ("grid", shape.grid, model.GRID_LIMITS),
-            ("block", shape.block, model.BLOCK_LIMITS),
+
+def _packed(kernel: Kernel, arguments: int) -> bytes:
+    layout, size = kernel.parameters
+    parameters = bytearray(size)
+    for index, (offset, length) in enumerate(layout):
+        parameters[offset : offset + length] = system.read(
+            system.word(arguments + 8 * index), length
         )
-        for name, extents, highest in limits:
-            for axis, extent, limit in zip("xyz", extents, highest, strict=True):
-                if not 1 <= extent <= limit:
-                    what = f"{name}.{axis} = {extent:,}, which must be from 1 to {limit:,}"
-                    return Status.INVALID_CONFIGURATION, what
-        threads, blocks = math.prod(shape.block), math.prod(shape.grid)
-        if threads > model.THREADS_PER_BLOCK:
-            what = f"{threads:,} threads a block, where the most is {model.THREADS_PER_BLOCK:,}"
-            return Status.INVALID_CONFIGURATION, what
-        if threads > (bound := thread_limit(kernel)):
-            return Status.INVALID_VALUE, f"{threads:,} threads, past its __launch_bounds__({bound})"
-        if shape.shared > (limit := self.dynamic_shared_limit(kernel)):
-            what = f"{shape.shared:,} bytes of dynamic shared memory, where it may have {limit:,}"
-            return Status.INVALID_VALUE, f"{what}; cudaFuncSetAttribute can allow more"
-        shared = self.facts(kernel).static_shared + shape.shared
-        room = model.MULTIPROCESSORS * model.resident_blocks(self.image.arch, threads, shared)
-        if is_cooperative and blocks > room:
-            return Status.COOPERATIVE_TOO_LARGE, f"{blocks:,} blocks together, where {room:,} fit"
-        if blocks >> 32 or kernel.directive("reqnctapercluster"):
-            self.refuse("a grid of 2^32 blocks or more" if blocks >> 32 else "clusters of blocks")
-        return None
-
-
-def thread_limit(kernel: Kernel) -> int:
-    bounds = kernel.directive("maxntid") or kernel.directive("reqntid")
-    return math.prod(bounds or (model.THREADS_PER_BLOCK,))
+    return bytes(parameters)

@@ -5,20 +5,21 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from functools import cached_property
 
 from nfc_tools.executor.device import events, state
-from nfc_tools.executor.device.ordering import CHUNKS
-from nfc_tools.executor.device.state import Block, Extent, Memo, Worker
+from nfc_tools.executor.device.state import CHUNK_SHIFT, CHUNKS, Block, Extent, Memo, Worker
 from nfc_tools.executor.dialect.records import Array, size_of
 from nfc_tools.executor.machine import Effort
 from nfc_tools.executor.messages import Options, Shape
 from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.memory import Memory
 from nfc_tools.executor.runtime.modules import Code, Kernel, Translator
+from nfc_tools.executor.runtime.timeline import Order
 from nfc_tools.executor.translate.unit import Facts, Named
 
-_NATIVE = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64)
+_NATIVE = ctypes.CFUNCTYPE(*[ctypes.c_uint64] * 4)
+_ONE_THREAD = Shape((1, 1, 1), (1, 1, 1))
+_MOST_STREAMS = 1 << 28
 # Several times what a large GPU can hold at once.
 _MOST_RESIDENT_BLOCKS = 2048
 _MOST_RESIDENT_THREADS = 1 << 17
@@ -43,16 +44,42 @@ class Engine:
         self._workers: list[Worker] = []
         self._parameters = memory.allocate("constant", _PARAMETER_SPACE, name="the parameters")
 
-    @cached_property
-    def _launch(self) -> Callable[[int, int], int]:
-        return _NATIVE(self._translator.linker.native("launch"))
+    @property
+    def is_short_of_times(self) -> bool:
+        return bool(self._workers) and self._workers[0].chunks > CHUNKS // 2
 
-    @cached_property
-    def _resume(self) -> Callable[[int, int], int]:
-        return _NATIVE(self._translator.linker.native("resume"))
+    def restart_times(self) -> None:
+        worker = self._workers[0]
+        self._memory.forget_accesses()
+        system.reserve(_MOST_RESIDENT_BLOCKS * state.BLOCK_STORAGE, at=worker.block_storage)
+        worker.chunks = 0
+
+    def coverage_of(self, cells: int, count: int, since: int) -> int:
+        return self._native("coverage_of", cells, count, since)
+
+    def record(self, span: bytes, order: Order, handle: Handler) -> None:
+        """Check and record the accesses of a copy."""
+        system.write(self._parameters.region.data, span)
+        entry = self._translator.linker.native("record_span")
+        code = Code(Facts(runs_blocks=True), entry, Effort.FULL)
+        (worker,) = self._share_out(code.facts, _ONE_THREAD)
+        self._configure(worker, code, _ONE_THREAD, order)
+        event = self._native("launch", worker.address)
+        while event != events.DONE and handle(worker):
+            event = self._native("resume", worker.address)
+        order.work.end = _next_time(worker)
+
+    def _native(self, name: str, first: int, second: int = 0, third: int = 0) -> int:
+        return int(_NATIVE(self._translator.linker.native(name))(first, second, third))
 
     def run(
-        self, kernel: Kernel, shape: Shape, parameters: bytes, is_cooperative: bool, handle: Handler
+        self,
+        kernel: Kernel,
+        shape: Shape,
+        parameters: bytes,
+        is_cooperative: bool,
+        order: Order,
+        handle: Handler,
     ) -> bytes:
         """Returns a byte for each of the kernel's counted lines, set if it ran."""
         facts = self._translator.code_of(kernel).facts
@@ -64,7 +91,7 @@ class Engine:
         coverage = ctypes.create_string_buffer(len(facts.lines))
         workers = self._share_out(facts, shape)
         for worker in workers:
-            self._configure(worker, self._translator.code_of(kernel), shape)
+            self._configure(worker, self._translator.code_of(kernel), shape, order)
             worker.symbols = Array(ctypes.addressof(symbols), int)
             worker.shared_variables = Array(ctypes.addressof(shared), Extent)
             worker.local_variables = Array(ctypes.addressof(local), Extent)
@@ -80,6 +107,8 @@ class Engine:
         self._drive(workers[0], kernel, handle)
         for other in others:
             other.join()
+        order.work.end = _next_time(workers[0])
+        order.work.has_signalled = bool(workers[0].has_releases)
         if workspace:
             self._memory.free(workspace)
         return coverage.raw
@@ -106,7 +135,8 @@ class Engine:
         worker.block_storage = system.reserve(blocks * state.BLOCK_STORAGE)
         worker.stacks = system.reserve(_STACK_SPACE)
         worker.free_stacks = Array(system.reserve(8 * _MOST_RESIDENT_THREADS), int)
-        worker.owners = system.reserve(4 * CHUNKS)
+        worker.owners = Array(system.reserve(8 * CHUNKS), int)
+        worker.ordered_until = Array(system.reserve(8 * _MOST_STREAMS), int)
         worker.memos = Array(system.reserve(state.MEMO_SIZE * size_of(Memo)), Memo)
         worker.buckets = Array(system.reserve(8 * state.BUCKETS), int)
         worker.reported = Array(system.reserve(8 * state.REPORTS), int)
@@ -118,12 +148,15 @@ class Engine:
         worker.parameter_data = self._parameters.region.data
         return worker
 
-    def _configure(self, worker: Worker, code: Code, shape: Shape) -> None:
+    def _configure(self, worker: Worker, code: Code, shape: Shape, order: Order) -> None:
         facts = code.facts
-        if worker.chunks > CHUNKS // 2:
-            self._memory.forget_accesses()
-            system.reserve(_MOST_RESIDENT_BLOCKS * state.BLOCK_STORAGE, at=worker.block_storage)
-            worker.chunks = 0
+        worker.stream, worker.keeps_records = order.work.stream, bool(
+            order.until or order.work.start
+        )
+        order.work.start = order.work.start or _next_time(worker)
+        for stream, until in order.until.items():
+            worker.ordered_until[stream] = until
+        worker.ordered_until[order.work.stream] = state.ALL
         worker.entry, worker.runs_blocks = code.entry, facts.runs_blocks
         worker.has_stretches = facts.stretches > 0
         worker.registered = self._memory.first_registered
@@ -140,7 +173,7 @@ class Engine:
 
     def _drive(self, worker: Worker, kernel: Kernel, handle: Handler) -> None:
         started = time.thread_time()
-        event = self._launch(worker.address, 0)
+        event = self._native("launch", worker.address)
         while event != events.DONE:
             if event == events.REVIEW:
                 expected = (time.thread_time() - started) * worker.end_block / worker.next_block
@@ -152,7 +185,7 @@ class Engine:
                     worker.review_at = state.ALL
             elif not handle(worker):
                 return
-            event = self._resume(worker.address, 0)
+            event = self._native("resume", worker.address)
         kernel.seconds_run += time.thread_time() - started
         self._optimise_if_it_pays(kernel, 0)
 
@@ -166,6 +199,10 @@ class Engine:
         if pays:
             self._translator.prepare(kernel, Effort.FULL)
         return pays
+
+
+def _next_time(worker: Worker) -> int:
+    return worker.chunks + 1 << CHUNK_SHIFT
 
 
 def _extents(variables: list[Named]) -> "ctypes.Array[ctypes.c_uint64]":

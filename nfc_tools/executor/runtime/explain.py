@@ -5,10 +5,11 @@ import struct
 from nfc_tools.executor.device import access, events, state
 from nfc_tools.executor.device.state import Thread, Worker
 from nfc_tools.executor.messages import Place, Shape
-from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.memory import Memory
 from nfc_tools.executor.runtime.modules import Kernel
 from nfc_tools.executor.runtime.objects import Target, buffer_at, variable_at
+from nfc_tools.executor.runtime.rivals import Rival, access_of, block_of, deed_of, other_work
+from nfc_tools.executor.runtime.timeline import Timeline
 from nfc_tools.executor.runtime.traces import Traces
 from nfc_tools.executor.translate.unit import Facts
 from nfc_tools.report.finding import Finding, Note, Severity
@@ -19,7 +20,6 @@ _USES = {
     access.USED_IN_STORE: "stores",
     access.USED_IN_ATOMIC: "atomically updates",
 }
-_STRENGTHS = {state.VOLATILE: "volatile ", state.BLOCK_SCOPE: "block-scope atomic "}
 _STOPS = {
     events.HANG: (
         "hang",
@@ -60,9 +60,11 @@ class Explainer:
         parameters: bytes,
         memory: Memory,
         traces: Traces,
+        timeline: Timeline,
     ) -> None:
         self._kernel, self.facts, self._shape = kernel, facts, shape
         self._parameters, self._memory, self._traces = parameters, memory, traces
+        self._timeline = timeline
 
     def place(self, site: int) -> Place:
         return self._kernel.module.place(self.facts.sites[site])
@@ -75,7 +77,7 @@ class Explainer:
             case events.BAD_ADDRESS | events.MISALIGNED:
                 return self._bad_access(thread, site, third, fourth, event == events.MISALIGNED)
             case events.RACE | events.SAME_VALUE:
-                return self._race(worker, site, second, third, fourth)
+                return self._race(worker, site, third, fourth)
             case events.UNDEFINED:
                 return self._undefined(thread, site, second)
             case events.NOT_A_MEMBER:
@@ -143,25 +145,37 @@ class Explainer:
         what = f"{deed} {target}, which has {target.size:,} bytes"
         return self.at(thread, site, "out-of-bounds", what, "", notes)
 
-    def _race(self, worker: Worker, site: int, old_site: int, address: int, old: int) -> Finding:
-        thread, new = worker.culprit, worker.answer
-        chunk = old - worker.floor >> state.TIME_SHIFT + state.CHUNK_BITS
-        (block,) = system.get(worker.owners + 4 * chunk, "I")
-        index = old >> state.THREAD_SHIFT & 1023
-        other, target = self._who(index, block), self._target(address)
-        note = Note(*self.place(old_site), f"the {_access(old)} by {other}")
+    def author(self, record: int, block: int) -> tuple[Place, str]:
+        """The line and the thread that made an access record."""
+        site, index = record >> state.SITE_SHIFT, record >> state.THREAD_SHIFT
+        return self.place(site % state.SITES), self._who(index % 1024, block)
+
+    def _race(self, worker: Worker, site: int, address: int, old: int) -> Finding | None:
+        thread, target = worker.culprit, self._target(address)
+        if old < worker.start:
+            words, notes, advice, work = other_work(worker, self._timeline, self._traces)
+            # Flags are not followed from one launch to another.
+            if work and work.has_signalled and self.facts.is_order_sensitive:
+                return None
+        else:
+            words, notes, advice, _ = self._other_thread(thread, old, block_of(worker, old))
         if worker.event == events.SAME_VALUE:
-            what = f"stores to {target} the same value as {other}, with nothing to order the two"
+            what = f"stores to {target} the same value as {words}, with nothing to order the two"
             advice = "this is harmless on today's GPUs; let one thread store, or use an atomic"
-            return self.at(thread, site, "same-value-store", what, advice, (note,), "warning")
-        what = f"{_deed(new)} {target}, in a race with the {_access(old)} by {other}"
+            return self.at(thread, site, "same-value-store", what, advice, notes, "warning")
+        what = f"{deed_of(worker.answer)} {target}, in a race with {words}"
+        return self.at(thread, site, "data-race", what, advice, notes)
+
+    def _other_thread(self, thread: Thread, record: int, block: int) -> Rival:
+        place, who = self.author(record, block)
         if block != thread.block.serial:
             advice = "between blocks, use atomics, a fence and a flag, or another launch"
-        elif index // 32 == thread.index // 32:
+        elif (record >> state.THREAD_SHIFT) % 1024 // 32 == thread.index // 32:
             advice = "put __syncthreads() or __syncwarp() between them; shuffles order no memory"
         else:
             advice = "put __syncthreads() between them"
-        return self.at(thread, site, "data-race", what, advice, (note,))
+        words = f"the {access_of(record)} by {who}"
+        return Rival(words, (Note(*place, words),), advice)
 
     def _undefined(self, thread: Thread, site: int, use: int) -> Finding:
         origin, address = thread.origin_site, thread.origin_address
@@ -217,16 +231,6 @@ class Explainer:
             severity = "warning" if whole_warp else "error"
         advice = "let every thread of the block reach the barrier, and guard the work around it"
         return self.at(thread, site, "barrier-divergence", what, advice, notes, severity)
-
-
-def _access(record: int) -> str:
-    strength = record & state.STRENGTH
-    manner = _STRENGTHS.get(strength, "atomic ") if strength else ""
-    return manner + ("write" if record & state.WRITE else "read")
-
-
-def _deed(record: int) -> str:
-    return f"{_access(record)}s".replace("atomic ", "atomically ").replace("volatile ", "")
 
 
 def _wild(address: int) -> str:

@@ -16,13 +16,13 @@ from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.traces import Trace
 
 Kind = Literal["device", "managed", "pinned", "registered", "variable", "constant"]
-_HOST_VISIBLE = ("managed", "pinned", "registered")
+HOST_VISIBLE = ("managed", "pinned", "registered")
 # Below this, a mapping of its own would waste more than it saves.
 _SMALL = 64 << 10
 _SHIFT_STEP, _MOST_SHIFT = 37 << 16, 8 << 20
 
 
-@dataclass
+@dataclass(eq=False)
 class Allocation:
     kind: Kind
     base: int
@@ -40,8 +40,10 @@ class Allocation:
     def holds(self, address: int, size: int) -> bool:
         return self.freed is None and self.base <= address <= self.base + self.size - size
 
-    def data_at(self, address: int) -> int:
-        return self.region.data + address - self.base
+    @property
+    def can_be_guarded(self) -> bool:
+        """Whether the host can touch it, and its pages hold nothing else."""
+        return self.kind in ("managed", "pinned") and self.freed is None
 
 
 class Memory:
@@ -74,7 +76,7 @@ class Memory:
         made = Allocation(kind, start + lead, size, name, self.regions[number], granules)
         self._numbered[number] = made
         self._table[granules.start : granules.stop] = [number] * len(granules)
-        if kind in _HOST_VISIBLE or not self._is_checked:
+        if kind in HOST_VISIBLE or not self._is_checked:
             data = system.reserve_dense(lead + size, at=start) + lead
         else:
             data = self._storage(made, size)
@@ -104,7 +106,7 @@ class Memory:
         if granules := allocation.granules:
             self.used -= allocation.size
             self._retired[len(granules)].append(self._table[granules.start])
-            if allocation.kind in _HOST_VISIBLE or not self._is_checked:
+            if allocation.kind in HOST_VISIBLE or not self._is_checked:
                 start = self.arena + (granules.start << GRANULE_BITS)
                 system.reserve(len(granules) << GRANULE_BITS, at=start, is_usable=False)
 
@@ -142,7 +144,7 @@ class Memory:
             region.slot_distance = (made.size + 127) // 64 * 128
             region.records = self._storage(made, GLOBAL_SLOTS * region.slot_distance)
             # What host code writes cannot be followed.
-            if not is_set and made.kind not in _HOST_VISIBLE:
+            if not is_set and made.kind not in HOST_VISIBLE:
                 region.validity = self._storage(made, made.size)
 
     @staticmethod

@@ -9,7 +9,7 @@ libc: Any = ctypes.CDLL(None, use_errno=True)
 libc.mmap.restype = libc.dlopen.restype = ctypes.c_void_p
 libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+libc.madvise.argtypes = libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 libc.dlerror.restype = ctypes.c_char_p
 
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from nfc_tools.executor.translate.flow import Flow
-from nfc_tools.ptx.syntax import Address, Instruction, Operand
+from nfc_tools.ptx.syntax import Address, Instruction, Operand, bits_of
 
 T = TypeVar("T")
 
@@ -53,6 +53,24 @@ class Analysis:
         pairs = zip(self._flow.blocks, self.live_out, strict=True)
         ends = (live for block, live in pairs if block.ending and block.ending.opcode == "offer")
         return sorted(set().union(*ends))
+
+    @property
+    def most_live(self) -> int:
+        """The most 32-bit registers that are in use at once."""
+        most = 0
+        for effects, live_out in zip(self._effects, self.live_out, strict=True):
+            live = set(live_out)
+            words = sum(map(self._words, live))
+            for _, written, read in reversed(effects):
+                words -= sum(map(self._words, live.intersection(written)))
+                live.difference_update(written)
+                words += sum(map(self._words, set(read) - live))
+                live.update(read)
+                most = max(most, words)
+        return most
+
+    def _words(self, register: str) -> int:
+        return (bits_of(self._flow.register_type(register)) + 16) // 32
 
     def is_constant(self, register: str) -> bool:
         """Whether one instruction gives it every value that is read."""

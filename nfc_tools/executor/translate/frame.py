@@ -37,7 +37,7 @@ class Frame:
         self._starts: list[int] = []
         self._pieces: list[Slot] = []
         self._depot = ""
-        self.size = 0
+        self.size = self.local_size = 0
 
     def borrow(self, parameter: Variable, pointer: Value) -> None:
         """Parameters and results stay in the caller's frame."""
@@ -46,7 +46,7 @@ class Frame:
     def declare(self, flow: Flow, known: dict[str, list[Local]]) -> None:
         for name, variable in flow.variables.items():
             if name.startswith(_DEPOT):
-                self._depot = name
+                self._depot, self.local_size = name, variable.size
                 whole = [Local("", 0, variable.size)]
                 pieces = _pieces(flow, variable, known.get(name, [])) if self._is_checked else whole
                 self._starts = [piece.offset for piece in pieces]

@@ -37,6 +37,7 @@ def translate(
         facts.runs_blocks = (tries_stretches or mode.is_checked) and not needs_stack
         if facts.runs_blocks or not facts.stretches:
             break
+    facts.live_words = unit.deepest_live_words()
     unit.definitions.append(row_entry(unit) if facts.runs_blocks else thread_entry(unit))
     text = "\n".join(unit.definitions)
     accesses = sum(text.count(f"@{alias}(") for alias in unit.specialisations)
@@ -72,6 +73,7 @@ def _function(unit: Unit, function: Function) -> str:
     unit.facts.instructions += context.position
     # Unoptimised code keeps each value on the stack.
     unit.facts.frame_size += context.frame.size + 8 * len(code.lines)
+    unit.live_words[context.number] = context.analysis.most_live + context.frame.local_size // 4
     unit.has_locals |= context.frame.has_locals
     header = f"@f{context.number}({signature(len(passed))})"
     if function.is_kernel:

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from functools import cached_property
+from functools import cache, cached_property
 
 from msgspec import Struct
 
@@ -57,9 +57,13 @@ class Facts(Struct):
     waits: bool = False
     is_order_sensitive: bool = False
     runs_blocks: bool = False
+    # Whether it has a fence or an atomic of system scope, by which it can work with the host.
+    addresses_host: bool = False
     # How many barriers and shuffles the lockstep scheduler is to deal with.
     stretches: int = 0
     instructions: int = 0
+    # A guess at the registers that it needs: the words that its functions keep at once.
+    live_words: int = 0
 
 
 class Source:
@@ -114,6 +118,7 @@ class Unit:
         self.definitions: list[str] = []
         self.specialises = False
         self.accesses = 0
+        self.live_words: dict[int, int] = {}
         self.specialisations: dict[str, tuple[str, int]] = {}
         self.has_locals = False
         self.tries_stretches = False
@@ -153,6 +158,20 @@ class Unit:
 
     def reaches(self, caller: int, callee: int) -> bool:
         return callee in closure([caller], self.calls)
+
+    def deepest_live_words(self) -> int:
+        """Along the heaviest chain of calls. Recursion is cut short."""
+
+        @cache
+        def below(number: int) -> int:
+            started.add(number)
+            callees = self.calls.get(number, set()) - started
+            words = self.live_words[number] + max(map(below, callees), default=0)
+            started.remove(number)
+            return words
+
+        started: set[int] = set()
+        return below(0)
 
     def line_number(self, file: int, line: int) -> int:
         if (file, line) not in self._lines:

@@ -47,7 +47,8 @@ int runtime_calls() {
   REQUIRE(!cudaOccupancyMaxActiveBlocksPerMultiprocessor(&value, add, 256, 0) && value == 8);
   REQUIRE(!cudaMallocManaged(&managed, 400));
   void *arguments[] = {&managed};
-  REQUIRE(!cudaLaunchCooperativeKernel((void *)whole_grid, 100, 1, arguments) && total == 4950);
+  REQUIRE(!cudaLaunchCooperativeKernel((void *)whole_grid, 100, 1, arguments));
+  REQUIRE(!cudaDeviceSynchronize() && total == 4950);
   REQUIRE(cudaSetDevice(1) == cudaErrorInvalidDevice && cudaFree(host) == cudaErrorInvalidValue);
   REQUIRE(cudaPeekAtLastError() && cudaGetLastError() && !cudaGetLastError());
   REQUIRE(cudaMalloc(&device, size_t(1) << 50) == cudaErrorMemoryAllocation);

@@ -4,8 +4,7 @@ import ctypes
 
 from nfc_tools.executor import model
 from nfc_tools.executor.runtime import system
-from nfc_tools.executor.runtime.api.streams import require_stream
-from nfc_tools.executor.runtime.api.table import api, give
+from nfc_tools.executor.runtime.api.table import Queue, api, give
 from nfc_tools.executor.runtime.device import Device
 from nfc_tools.executor.runtime.memory import Kind
 from nfc_tools.executor.runtime.objects import buffer_at
@@ -27,7 +26,7 @@ def _allocate(device: Device, kind: Kind, pointer: int, size: int) -> None:
         give(pointer, "Q", made.base)
 
 
-def _free(device: Device, address: int, *kinds: Kind) -> None:
+def _free(device: Device, address: int, *kinds: Kind, stream: Queue = None) -> None:
     if not address:
         return
     target = buffer_at(device.memory, address)
@@ -35,7 +34,13 @@ def _free(device: Device, address: int, *kinds: Kind) -> None:
         notes = target.notes(device.traces)
         device.fault("use-after-free", f"{target.name} is freed a second time", notes=notes)
     elif target and target.allocation and target.offset == 0 and target.allocation.kind in kinds:
-        device.memory.free(target.allocation, device.traces.take())
+        trace, size = device.traces.take(), target.size
+        if stream is None:
+            device.overlaps.wait_for()
+        else:
+            with device.overlaps.work(stream, "cudaFreeAsync", trace) as order:
+                device.overlaps.transfer(order, address, size, size, 1, writes=True)
+        device.memory.free(target.allocation, trace)
         return
     raise Failure(Status.INVALID_VALUE)
 
@@ -72,15 +77,9 @@ def allocate_volume(device: Device, pitched: int, extent: Extent) -> None:
     give(pitched + 16, "2Q", extent.width, extent.height)
 
 
-@api("cudaFree")
-def free(device: Device, address: int) -> None:
-    _free(device, address, "device", "managed")
-
-
-@api("cudaFreeAsync")
-def free_in_stream(device: Device, address: int, stream: int) -> None:
-    require_stream(device, stream)
-    free(device, address)
+@api("cudaFree cudaFreeAsync")
+def free(device: Device, address: int, stream: Queue = None) -> None:
+    _free(device, address, "device", "managed", stream=stream)
 
 
 @api("cudaFreeHost")

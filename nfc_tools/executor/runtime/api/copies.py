@@ -4,14 +4,18 @@ import ctypes
 from typing import NamedTuple
 
 from nfc_tools.executor.runtime import system
-from nfc_tools.executor.runtime.api.streams import require_stream
-from nfc_tools.executor.runtime.api.table import Int, api, give
+from nfc_tools.executor.runtime.api.allocation import Extent
+from nfc_tools.executor.runtime.api.table import Int, Queue, api, give
 from nfc_tools.executor.runtime.device import Device
-from nfc_tools.executor.runtime.memory import Allocation
+from nfc_tools.executor.runtime.memory import HOST_VISIBLE, Allocation
 from nfc_tools.executor.runtime.objects import buffer_at
 from nfc_tools.executor.runtime.status import Failure, Status
 
 _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE, _DEFAULT = 1, 2, 3, 4
+
+
+class Pitched(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_size_t) for name in ("start", "pitch", "width", "rows"))
 
 
 class _Span(NamedTuple):
@@ -47,7 +51,7 @@ def _drop_validity(device: Device, address: int, size: int) -> None:
         found.region.validity = 0
 
 
-@api("cudaMemcpy2D")
+@api("cudaMemcpy2D cudaMemcpy2DAsync")
 def copy_rows(
     device: Device,
     target: int,
@@ -57,7 +61,9 @@ def copy_rows(
     width: int,
     height: int,
     kind: Int,
+    stream: Queue = None,
 ) -> None:
+    device.timeline.stream(stream or 0)
     if not 0 <= kind <= _DEFAULT:
         raise Failure(Status.INVALID_COPY_DIRECTION)
     if width > min(target_pitch, source_pitch):
@@ -70,33 +76,23 @@ def copy_rows(
     if not read.validity and height == 1:
         _drop_validity(device, target, width)
     written = _span(device, target, target_pitch * (height - 1) + width, "writes", to_device)
-    for row in range(height):
-        into, out_of = written.moved(row * target_pitch), read.moved(row * source_pitch)
-        ctypes.memmove(into.data, out_of.data, width)
-        if into.validity and out_of.validity:
-            ctypes.memmove(into.validity, out_of.validity, width)
-        elif into.validity:
-            ctypes.memset(into.validity, 255, width)
-
-
-@api("cudaMemcpy2DAsync")
-def copy_rows_in_stream(
-    device: Device,
-    target: int,
-    target_pitch: int,
-    source: int,
-    source_pitch: int,
-    width: int,
-    height: int,
-    kind: Int,
-    stream: int,
-) -> None:
-    require_stream(device, stream)
-    copy_rows(device, target, target_pitch, source, source_pitch, width, height, kind)
+    with device.overlaps.work(stream or 0, "a copy", device.traces.take()) as order:
+        device.overlaps.transfer(order, source, width, source_pitch, height, writes=False)
+        device.overlaps.transfer(order, target, width, target_pitch, height, writes=True)
+        for row in range(height):
+            into, out_of = written.moved(row * target_pitch), read.moved(row * source_pitch)
+            ctypes.memmove(into.data, out_of.data, width)
+            if into.validity and out_of.validity:
+                ctypes.memmove(into.validity, out_of.validity, width)
+            elif into.validity:
+                ctypes.memset(into.validity, 255, width)
+    # A copy into pageable memory is over when it returns, whatever its name.
+    if stream is None or device.memory.near(target) is None:
+        device.overlaps.wait_for_stream(stream or 0)
 
 
 @api("cudaMemcpy3D cudaMemcpy3DAsync")
-def copy_volume(device: Device, parameters: int) -> None:
+def copy_volume(device: Device, parameters: int, stream: Queue = None) -> None:
     source, target = system.get(parameters, "8Q"), system.get(parameters + 64, "8Q")
     width, height, depth, kind = system.get(parameters + 128, "3Qi")
 
@@ -105,51 +101,62 @@ def copy_volume(device: Device, parameters: int) -> None:
         return start + ((z + index) * rows + y) * pitch + x, pitch
 
     for index in range(depth):
-        copy_rows(device, *plane(target, index), *plane(source, index), width, height, kind)
+        copy_rows(device, *plane(target, index), *plane(source, index), width, height, kind, stream)
 
 
-@api("cudaMemcpy")
-def copy(device: Device, target: int, source: int, size: int, kind: Int) -> None:
-    copy_rows(device, target, size, source, size, size, 1, kind)
-
-
-@api("cudaMemcpyAsync")
-def copy_in_stream(
-    device: Device, target: int, source: int, size: int, kind: Int, stream: int
+@api("cudaMemcpy cudaMemcpyAsync")
+def copy(
+    device: Device, target: int, source: int, size: int, kind: Int, stream: Queue = None
 ) -> None:
-    require_stream(device, stream)
-    copy(device, target, source, size, kind)
+    copy_rows(device, target, size, source, size, size, 1, kind, stream)
 
 
 @api("cudaMemcpyPeer cudaMemcpyPeerAsync")
 def copy_between_devices(
-    device: Device, target: int, _: Int, source: int, __: Int, size: int
+    device: Device, target: int, _: Int, source: int, __: Int, size: int, stream: Queue = None
 ) -> None:
-    copy(device, target, source, size, _DEVICE_TO_DEVICE)
+    copy(device, target, source, size, _DEVICE_TO_DEVICE, stream)
 
 
 @api("cudaMemset2D cudaMemset2DAsync")
-def set_rows(device: Device, target: int, pitch: int, byte: Int, width: int, height: int) -> None:
+def set_rows(
+    device: Device,
+    target: int,
+    pitch: int,
+    byte: Int,
+    width: int,
+    height: int,
+    stream: Queue = None,
+) -> None:
+    device.timeline.stream(stream or 0)
     if not width or not height:
         return
     if height == 1:
         _drop_validity(device, target, width)
     written = _span(device, target, pitch * (height - 1) + width, "writes", must_be_device=True)
-    for row in (written.moved(index * pitch) for index in range(height)):
-        ctypes.memset(row.data, byte, width)
-        if row.validity:
-            ctypes.memset(row.validity, 255, width)
+    with device.overlaps.work(stream or 0, "a memset", device.traces.take()) as order:
+        device.overlaps.transfer(order, target, width, pitch, height, writes=True)
+        for row in (written.moved(index * pitch) for index in range(height)):
+            ctypes.memset(row.data, byte, width)
+            if row.validity:
+                ctypes.memset(row.validity, 255, width)
+    # cudaMemset makes the host wait only for memory that the host can see.
+    if stream is None and (buffer := device.memory.near(target)) and buffer.kind in HOST_VISIBLE:
+        device.overlaps.wait_for_stream(0)
 
 
-@api("cudaMemset")
-def set_bytes(device: Device, target: int, byte: Int, size: int) -> None:
-    set_rows(device, target, size, byte, size, 1)
+@api("cudaMemset cudaMemsetAsync")
+def set_bytes(device: Device, target: int, byte: Int, size: int, stream: Queue = None) -> None:
+    set_rows(device, target, size, byte, size, 1, stream)
 
 
-@api("cudaMemsetAsync")
-def set_in_stream(device: Device, target: int, byte: Int, size: int, stream: int) -> None:
-    require_stream(device, stream)
-    set_bytes(device, target, byte, size)
+@api("cudaMemset3D cudaMemset3DAsync")
+def set_volume(
+    device: Device, volume: Pitched, byte: Int, extent: Extent, stream: Queue = None
+) -> None:
+    for index in range(extent.depth):
+        start = volume.start + index * volume.rows * volume.pitch
+        set_rows(device, start, volume.pitch, byte, extent.width, extent.height, stream)
 
 
 def _symbol(device: Device, shadow: int) -> Allocation:
@@ -161,16 +168,28 @@ def _symbol(device: Device, shadow: int) -> Allocation:
 
 @api("cudaMemcpyToSymbol cudaMemcpyToSymbolAsync")
 def copy_to_symbol(
-    device: Device, symbol: int, source: int, size: int, offset: int, kind: Int
+    device: Device,
+    symbol: int,
+    source: int,
+    size: int,
+    offset: int,
+    kind: Int,
+    stream: Queue = None,
 ) -> None:
-    copy(device, _symbol(device, symbol).base + offset, source, size, kind)
+    copy(device, _symbol(device, symbol).base + offset, source, size, kind, stream)
 
 
 @api("cudaMemcpyFromSymbol cudaMemcpyFromSymbolAsync")
 def copy_from_symbol(
-    device: Device, target: int, symbol: int, size: int, offset: int, kind: Int
+    device: Device,
+    target: int,
+    symbol: int,
+    size: int,
+    offset: int,
+    kind: Int,
+    stream: Queue = None,
 ) -> None:
-    copy(device, target, _symbol(device, symbol).base + offset, size, kind)
+    copy(device, target, _symbol(device, symbol).base + offset, size, kind, stream)
 
 
 @api("cudaGetSymbolAddress")

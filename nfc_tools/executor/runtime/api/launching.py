@@ -6,9 +6,8 @@ import os
 from nfc_tools.executor import model
 from nfc_tools.executor.messages import Lines, Shape
 from nfc_tools.executor.runtime import system
-from nfc_tools.executor.runtime.api.streams import require_stream
 from nfc_tools.executor.runtime.api.table import Int, api, give
-from nfc_tools.executor.runtime.device import Device, thread_limit
+from nfc_tools.executor.runtime.device import Device
 from nfc_tools.executor.runtime.modules import Kernel, Module, ptx_in
 from nfc_tools.executor.runtime.status import Failure, Status
 from nfc_tools.executor.runtime.system import Dim3
@@ -34,12 +33,12 @@ def _launch(
 ) -> None:
     kernel = _kernel(device, stub)
     try:
-        require_stream(device, stream)
+        device.timeline.stream(stream)
     except Failure:
         device.reject_launch(f"{kernel.name} is launched on a stream that does not exist")
         raise
     else:
-        device.launch(kernel, shape, arguments, is_cooperative)
+        device.launch(kernel, shape, arguments, stream, is_cooperative)
     finally:
         device.thread.launch_trace = ()
 
@@ -142,7 +141,7 @@ def launch_with_attributes(device: Device, configuration: int, stub: int, argume
 def set_attribute(device: Device, stub: int, attribute: Int, value: Int) -> None:
     kernel = _kernel(device, stub)
     if attribute == _MAX_DYNAMIC_SHARED:
-        room = model.SHARED_OPT_IN[device.image.arch] - device.facts(kernel).static_shared
+        room = model.SHARED_OPT_IN[device.image.arch] - device.limits.static_shared(kernel)
         if not 0 <= value <= room:
             raise Failure(Status.INVALID_VALUE)
         kernel.dynamic_shared_limit = value
@@ -151,10 +150,10 @@ def set_attribute(device: Device, stub: int, attribute: Int, value: Int) -> None
 @api("cudaFuncGetAttributes")
 def get_attributes(device: Device, attributes: int, stub: int) -> None:
     kernel, arch = _kernel(device, stub), device.image.arch
-    sizes = (device.facts(kernel).static_shared, 0, 0)
-    figures = (thread_limit(kernel), model.REGISTERS_PER_THREAD, arch, arch, 0)
+    sizes = (device.limits.static_shared(kernel), 0, 0)
+    figures = (device.limits.threads(kernel), device.limits.registers(kernel), arch, arch, 0)
     # The fields after the carve-out, -1, concern clusters.
-    give(attributes, "3Q7i24x", *sizes, *figures, device.dynamic_shared_limit(kernel), -1)
+    give(attributes, "3Q7i24x", *sizes, *figures, device.limits.dynamic_shared(kernel), -1)
 
 
 @api(
@@ -162,15 +161,12 @@ def get_attributes(device: Device, attributes: int, stub: int) -> None:
     "cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags"
 )
 def occupancy(device: Device, blocks: int, stub: int, threads: Int, dynamic: int) -> None:
-    kernel = _kernel(device, stub)
-    shared = device.facts(kernel).static_shared + dynamic
-    fits = threads <= thread_limit(kernel) and dynamic <= device.dynamic_shared_limit(kernel)
-    give(blocks, "i", model.resident_blocks(device.image.arch, threads, shared) * fits)
+    give(blocks, "i", device.limits.resident_blocks(_kernel(device, stub), threads, dynamic))
 
 
 @api("cudaOccupancyAvailableDynamicSMemPerBlock")
 def shared_available(device: Device, size: int, stub: int, blocks: Int) -> None:
     kernel = _kernel(device, stub)
     share = (model.SHARED_OPT_IN[device.image.arch] + 1024) // max(blocks, 1) - 1024
-    room = min(share - device.facts(kernel).static_shared, device.dynamic_shared_limit(kernel))
+    room = min(share - device.limits.static_shared(kernel), device.limits.dynamic_shared(kernel))
     give(size, "Q", max(room, 0))

@@ -65,27 +65,33 @@ def version(device: Device, answer: int) -> None:
 
 @api("cudaDeviceSetLimit")
 def set_limit(device: Device, limit: Int, value: int) -> None:
-    device.limits[limit] = value
+    device.capacities[limit] = value
 
 
 @api("cudaDeviceGetLimit")
 def get_limit(device: Device, value: int, limit: Int) -> None:
-    give(value, "Q", device.limits.get(limit, 0))
+    give(value, "Q", device.capacities.get(limit, 0))
 
 
 @api("cudaDeviceReset", survives_errors=True)
 def reset(device: Device) -> None:
+    device.overlaps.wait_for()
     trace = device.traces.take()
     for allocation in device.memory.live():
         if allocation.made or allocation.kind == "variable":
             device.memory.free(allocation, trace)
-    device.streams.clear()
+    device.timeline.streams.clear()
     device.events.clear()
     device.sticky_error = device.thread.last_error = 0
 
 
+@api("cudaDeviceSynchronize cudaThreadSynchronize")
+def synchronize(device: Device) -> None:
+    device.overlaps.wait_for()
+
+
 @api(
-    "cudaDeviceSynchronize cudaThreadSynchronize cudaSetDeviceFlags cudaDeviceSetCacheConfig "
+    "cudaSetDeviceFlags cudaDeviceSetCacheConfig "
     "cudaDeviceSetSharedMemConfig cudaFuncSetCacheConfig cudaFuncSetSharedMemConfig "
     "cudaProfilerStart cudaProfilerStop cudaMemPrefetchAsync cudaMemAdvise "
     "cudaMemPoolSetAttribute cudaMemPoolTrimTo cudaMemPoolDestroy cudaCtxResetPersistingL2Cache "
@@ -93,7 +99,7 @@ def reset(device: Device) -> None:
     "cublasSetPointerMode cublasSetAtomicsMode"
 )
 def nothing_to_do(device: Device) -> None:
-    """These wait for work that is already done, or tune hardware that is not there."""
+    """These tune hardware that is not there."""
 
 
 @api("cublasCreate cublasLtCreate")

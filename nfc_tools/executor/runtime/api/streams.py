@@ -4,30 +4,25 @@ import ctypes
 import time
 
 from nfc_tools.executor.runtime.api.table import Int, api, give
-from nfc_tools.executor.runtime.device import Device
+from nfc_tools.executor.runtime.device import Device, Event
 from nfc_tools.executor.runtime.status import Failure, Status
 
-# The null stream, cudaStreamLegacy and cudaStreamPerThread.
-_DEFAULT_STREAMS = (0, 1, 2)
 _DISABLE_TIMING = 2
 _PRIORITIES = (0, -5)
 
 
-def require_stream(device: Device, stream: int) -> None:
-    if stream not in device.streams and stream not in _DEFAULT_STREAMS:
+def _event(device: Device, handle: int) -> Event:
+    if handle not in device.events:
         raise Failure(Status.INVALID_HANDLE)
-
-
-def _require_event(device: Device, event: int) -> None:
-    if event not in device.events:
-        raise Failure(Status.INVALID_HANDLE)
+    return device.events[handle]
 
 
 @api("cudaStreamCreateWithPriority")
 def create_with_priority(device: Device, stream: int, flags: Int, priority: Int) -> None:
     handle = device.new_handle()
     give(stream, "Q", handle)
-    device.streams[handle] = (flags, max(min(priority, _PRIORITIES[0]), _PRIORITIES[1]))
+    priority = max(min(priority, _PRIORITIES[0]), _PRIORITIES[1])
+    device.timeline.streams[handle] = device.timeline.new_stream(flags, priority)
 
 
 @api("cudaStreamCreateWithFlags")
@@ -42,25 +37,28 @@ def create(device: Device, stream: int) -> None:
 
 @api("cudaStreamDestroy")
 def destroy(device: Device, stream: int) -> None:
-    if device.streams.pop(stream, None) is None:
+    if device.timeline.streams.pop(stream, None) is None:
         raise Failure(Status.INVALID_HANDLE)
 
 
-@api("cudaStreamSynchronize cudaStreamQuery cudaStreamSetAttribute cudaStreamAttachMemAsync")
+@api("cudaStreamSynchronize cudaStreamQuery")
 def synchronize(device: Device, stream: int) -> None:
-    require_stream(device, stream)
+    device.overlaps.wait_for_stream(stream)
+
+
+@api("cudaStreamSetAttribute cudaStreamAttachMemAsync")
+def tune(device: Device, stream: int) -> None:
+    device.timeline.stream(stream)
 
 
 @api("cudaStreamGetFlags")
 def get_flags(device: Device, stream: int, flags: int) -> None:
-    require_stream(device, stream)
-    give(flags, "I", device.streams.get(stream, (0, 0))[0])
+    give(flags, "I", device.timeline.stream(stream).flags)
 
 
 @api("cudaStreamGetPriority")
 def get_priority(device: Device, stream: int, priority: int) -> None:
-    require_stream(device, stream)
-    give(priority, "i", device.streams.get(stream, (0, 0))[1])
+    give(priority, "i", device.timeline.stream(stream).priority)
 
 
 @api("cudaDeviceGetStreamPriorityRange")
@@ -72,25 +70,25 @@ def priority_range(device: Device, least: int, greatest: int) -> None:
 
 @api("cudaStreamIsCapturing cudaStreamGetCaptureInfo cudaStreamGetDevice")
 def never_capturing(device: Device, stream: int, answer: int) -> None:
-    require_stream(device, stream)
+    device.timeline.stream(stream)
     give(answer, "i", 0)
 
 
 @api("cudaStreamWaitEvent")
 def wait_for_event(device: Device, stream: int, event: int) -> None:
-    require_stream(device, stream)
-    _require_event(device, event)
+    device.timeline.reach(device.timeline.stream(stream), _event(device, event).known)
 
 
 @api("cudaLaunchHostFunc")
 def call_host_function(device: Device, stream: int, function: int, data: int) -> None:
-    require_stream(device, stream)
+    """The function may tell any host thread that the stream has come so far."""
+    synchronize(device, stream)
     ctypes.CFUNCTYPE(None, ctypes.c_uint64)(function)(data)
 
 
 @api("cudaStreamAddCallback")
 def add_callback(device: Device, stream: int, function: int, data: int) -> None:
-    require_stream(device, stream)
+    synchronize(device, stream)
     ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 3)(function)(stream, 0, data)
 
 
@@ -98,7 +96,7 @@ def add_callback(device: Device, stream: int, function: int, data: int) -> None:
 def create_event_with_flags(device: Device, event: int, flags: Int) -> None:
     handle = device.new_handle()
     give(event, "Q", handle)
-    device.events[handle] = (flags, None)
+    device.events[handle] = Event(flags)
 
 
 @api("cudaEventCreate")
@@ -108,27 +106,28 @@ def create_event(device: Device, event: int) -> None:
 
 @api("cudaEventDestroy")
 def destroy_event(device: Device, event: int) -> None:
-    _require_event(device, event)
+    _event(device, event)
     del device.events[event]
 
 
 @api("cudaEventRecord cudaEventRecordWithFlags")
 def record(device: Device, event: int, stream: int) -> None:
-    wait_for_event(device, stream, event)
-    device.events[event] = (device.events[event][0], time.perf_counter())
+    found = _event(device, event)
+    found.known = device.timeline.reach(device.timeline.stream(stream))
+    found.moment = time.perf_counter()
 
 
 @api("cudaEventSynchronize cudaEventQuery")
 def synchronize_event(device: Device, event: int) -> None:
-    _require_event(device, event)
+    device.overlaps.wait_for(_event(device, event).known)
 
 
 @api("cudaEventElapsedTime")
 def elapsed(device: Device, milliseconds: int, start: int, end: int) -> None:
-    times = []
-    for event in (start, end):
-        flags, moment = device.events.get(event, (0, None))
-        if moment is None or flags & _DISABLE_TIMING:
-            raise Failure(Status.INVALID_HANDLE)
-        times.append(moment)
-    give(milliseconds, "f", 1000 * (times[1] - times[0]))
+    first, last = _event(device, start), _event(device, end)
+    if first.moment is None or last.moment is None or (first.flags | last.flags) & _DISABLE_TIMING:
+        raise Failure(Status.INVALID_HANDLE)
+    # Success says that both have happened.
+    device.overlaps.wait_for(first.known)
+    device.overlaps.wait_for(last.known)
+    give(milliseconds, "f", 1000 * (last.moment - first.moment))

@@ -2,7 +2,6 @@
 
 import ctypes
 import re
-import threading
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_type_hints
 
@@ -15,11 +14,11 @@ from nfc_tools.toolchain.demangle import kernel_name
 F = TypeVar("F", bound=Callable[..., Any])
 # A parameter that is a plain `int` in Python is a pointer or a size_t in C.
 Int = Annotated[int, ctypes.c_int]
+Queue = int | None
 
 _VARIANT = re.compile(r"(_v\d)?(_ptsz|_ptds)?$|(?<=__cudaRegisterLinkedBinary).*")
 _NVIDIAS = re.compile(r"_*(cu[A-Z]|cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|nv)")
 _FRAMEWORKS = re.compile(r"\b(at|c10|torch|paddle|phi)::")
-_ONE_AT_A_TIME = threading.RLock()
 
 
 class _Entry(NamedTuple):
@@ -34,7 +33,8 @@ def api(names: str, *, survives_errors: bool = False) -> Callable[[F], F]:
     """The function takes the device, then as many of the C arguments as it needs.
 
     It succeeds by returning, and fails by raising `Failure`. Unless it `survives_errors`, it is not
-    called once a kernel has failed.
+    called once a kernel has failed. A last parameter of the type `Queue` is the stream of the
+    function's "Async" form, and is None in its other form.
     """
 
     def enter(function: F) -> F:
@@ -72,7 +72,7 @@ def callback(device: Device, symbol: str) -> Any:
     def call(*arguments: object) -> int:
         # ctypes would print an exception, and let the program go on with a made-up result.
         try:
-            with _ONE_AT_A_TIME:
+            with device.lock:
                 if device.sticky_error and not survives_errors:
                     return device.sticky_error
                 return function(device, *arguments) or 0
@@ -83,11 +83,12 @@ def callback(device: Device, symbol: str) -> Any:
             device.channel.fail()
 
     hints = get_type_hints(function, include_extras=True)
-    kinds = [_c_type(kind) for name, kind in hints.items() if name not in ("device", "return")]
+    given = [kind for name, kind in hints.items() if name not in ("device", "return")]
+    kinds = [_c_type(kind) for kind in given if kind != Queue or "Async" in symbol]
     return ctypes.CFUNCTYPE(ctypes.c_uint64, *kinds)(call)
 
 
 def _c_type(annotation: Any) -> Any:
-    if annotation is int:
+    if annotation in (int, Queue):
         return ctypes.c_uint64
     return get_args(annotation)[1] if get_args(annotation) else annotation
