@@ -3,6 +3,8 @@
 import os
 import re
 import shlex
+import shutil
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -111,7 +113,11 @@ def _cmake_step(project: Project) -> Step | None:
     flags = [f"-D{switch}=ON" for switch in sorted(switches, key=len)[:1]]
     # Left alone, many projects ask a GPU that may not be there, or build for every one.
     flags += [f"-DCMAKE_CUDA_ARCHITECTURES={_USUAL_ARCH[3:]}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
-    return Step(shlex.join(["cmake", "-B", "build", *flags]), "writes the flags that nfc reads")
+    with suppress(MissingTool):
+        if (nvcc := find_nvcc(project).command[0]) != shutil.which("nvcc"):
+            flags.append(f"-DCMAKE_CUDA_COMPILER={nvcc}")
+    purpose = "writes the flags that nfc reads, even if it then misses a library to link"
+    return Step(shlex.join(["cmake", "-B", "build", *flags]), purpose)
 
 
 def _supplies(project: Project, sources: list[SourceFile]) -> list[Step]:

@@ -12,7 +12,7 @@ from nfc_tools import runner
 from nfc_tools.cli import options, session
 from nfc_tools.errors import NfcError
 from nfc_tools.format import stage
-from nfc_tools.format.lines import unified_diff
+from nfc_tools.format.diffs import unified_diff
 from nfc_tools.project.project import Project
 from nfc_tools.project.selection import located
 from nfc_tools.project.text import MAX_FILE_BYTES, Unreadable, checked_source, decode, encode

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from nfc_tools.errors import NfcError
 from nfc_tools.format.clang_style import ClangStyle, ClangStyles
 from nfc_tools.format.jobs import Job, do
-from nfc_tools.format.lines import first_change
+from nfc_tools.format.lines import first_change, is_far
 from nfc_tools.format.outcome import LineRanges, Outcome, Prover, Refused
 from nfc_tools.format.python_style import PythonStyles
 from nfc_tools.project.cache import code_digest, digest
@@ -122,8 +122,11 @@ class Batch:
         return None
 
     def _do_all(self, jobs: list[Job]) -> list[Outcome | Remark]:
-        jobs = self._after_first_pass(jobs)
-        unsettled = [job for job in jobs if job.first_pass != plain_text(job.content)]
+        changed = self._share_pass([(job, plain_text(job.content)) for job in jobs])
+        self._share_pass(
+            [(job, new) for job, old, new in changed if job.wants_content or not is_far(old, new)]
+        )
+        unsettled = [job for job in jobs if job.passes.get(text := plain_text(job.content)) != text]
         python_jobs = sum(job.macros is None for job in unsettled)
         is_large = sum(len(job.content) for job in unsettled) > _BYTES_WORTH_PROCESSES
         run = parallel.in_processes if is_large or python_jobs > 1 else parallel.in_threads
@@ -137,19 +140,23 @@ class Batch:
         by_path = {job.path: outcome for job, outcome in zip(unsettled, outcomes, strict=True)}
         return [by_path.get(job.path, Outcome()) for job in jobs]
 
-    def _after_first_pass(self, jobs: list[Job]) -> list[Job]:
-        whole = {
-            index: (job.style, plain_text(job.content))
-            for index, job in enumerate(jobs)
+    def _share_pass(self, work: list[tuple[Job, bytes]]) -> list[tuple[Job, bytes, bytes]]:
+        """Enters one pass over each text in its job, and returns the texts that it changed."""
+        whole = [
+            (job, job.style, text)
+            for job, text in work
             if isinstance(job.style, ClangStyle) and job.ranges is None
-        }
+        ]
         if len(whole) < _FILES_WORTH_SHARED_CALLS:
-            return jobs
-        from nfc_tools.format.first_pass import first_passes
+            return []
+        from nfc_tools.format.shared_pass import shared_pass
 
-        done = first_passes(list(whole.values()), self._project.jobs)
-        passes = {index: done.get(position) for position, index in enumerate(whole)}
-        return [replace(job, first_pass=passes.get(index)) for index, job in enumerate(jobs)]
+        changed = []
+        for index, new in shared_pass([each[1:] for each in whole], self._project.jobs).items():
+            job, _, old = whole[index]
+            job.passes[old] = new
+            changed += [(job, old, new)] if new != old else []
+        return changed
 
     def _key(self, job: Job) -> str:
         if isinstance(job.style, ClangStyle):

@@ -1,11 +1,11 @@
 """Formatting CUDA, C and C++: clang-format, repeated until it settles, each pass proven."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 from nfc_tools.format.clang_format import command_for, run_pass
 from nfc_tools.format.clang_style import ClangStyle
-from nfc_tools.format.lines import followed
+from nfc_tools.format.lines import followed, is_far
 from nfc_tools.format.outcome import Formatted, LineRanges, Refused
 from nfc_tools.source.macros import Macros
 from nfc_tools.source.tokens import Tokens, lexed
@@ -13,9 +13,6 @@ from nfc_tools.source.tokens_alignment import Alignment
 from nfc_tools.source.tokens_proof import Difference, differences
 
 _MAX_PASSES = 6
-# A file that `format` wrote changes under one more pass only where clang-format never settles,
-# and by no more lines than this. So a check that sees more needs no second pass.
-_MAX_RESTLESS_LINES = 24
 
 _SWITCH_OFF = "put `// clang-format off` and `// clang-format on` around this code"
 
@@ -29,16 +26,16 @@ def format_cpp(
     macros: Callable[[], Macros],
     *,
     check_only: bool = False,
-    first_pass: bytes | None = None,
+    passes: Mapping[bytes, bytes] | None = None,
 ) -> Formatted:
-    """With `check_only`, a result that differs from `text` may not be the final one."""
-    formatter = _Formatter(text, style, macros)
-    if first_pass is None:
-        result, ranges = formatter.step(text, ranges)
-    else:
-        result = formatter.proven(first_pass)
+    """With `check_only`, a result that differs from `text` may not be the final one.
+
+    `passes` holds what clang-format is known to make of some whole texts.
+    """
+    formatter = _Formatter(text, style, macros, passes or {})
+    result, ranges = formatter.step(text, ranges)
     gave_up_at = formatter.gave_up_at
-    if result != text and not (check_only and _is_far(text, result)):
+    if result != text and not (check_only and is_far(text, result)):
         result = formatter.settle(result, ranges)
     remark = ""
     if gave_up_at:
@@ -49,8 +46,15 @@ def format_cpp(
 
 
 class _Formatter:
-    def __init__(self, original: bytes, style: ClangStyle, macros: Callable[[], Macros]) -> None:
+    def __init__(
+        self,
+        original: bytes,
+        style: ClangStyle,
+        macros: Callable[[], Macros],
+        passes: Mapping[bytes, bytes],
+    ) -> None:
         self._text = original
+        self._passes = passes
         self._style = style
         self._get_macros = macros
         self._command = command_for(style, original)
@@ -68,7 +72,10 @@ class _Formatter:
 
     def step(self, text: bytes, ranges: LineRanges | None) -> tuple[bytes, LineRanges | None]:
         """One pass over the original or a proven result, which gives a proven result."""
-        result, self.gave_up_at = run_pass(self._command, text, ranges)
+        if text in self._passes:
+            result, self.gave_up_at = self._passes[text], 0
+        else:
+            result, self.gave_up_at = run_pass(self._command, text, ranges)
         if result != text:
             result = self.proven(result)
         return result, ranges and followed(ranges, text, result)
@@ -84,9 +91,9 @@ class _Formatter:
         result = self.proven(self._without_restless_parts(history[len(history) // 2 :]))
         if recheck and result != self._text:
             ranges = ranges and followed(ranges, text, result)
-            again = _Formatter(result, self._style, self._get_macros)
+            again = _Formatter(result, self._style, self._get_macros, self._passes)
             text, ranges = again.step(result, ranges)
-            if _is_far(result, text) or again.settle(text, ranges, recheck=False) != result:
+            if is_far(result, text) or again.settle(text, ranges, recheck=False) != result:
                 position = self._first_restless_place(history[-2:])
                 raise Refused("clang-format never settles on one layout", position, _SWITCH_OFF)
         return result
@@ -136,10 +143,6 @@ class _Formatter:
     def _first_restless_place(self, texts: list[bytes]) -> tuple[int, int]:
         alignments = [Alignment(self._original, Tokens(text)) for text in texts]
         return self._original.position(next(iter(self._restless_gaps(alignments)), 0))
-
-
-def _is_far(old: bytes, new: bytes) -> bool:
-    return len(set(old.split(b"\n")).difference(new.split(b"\n"))) > _MAX_RESTLESS_LINES
 
 
 def _whole_launch(tokens: Tokens, span: range) -> range:

@@ -20,8 +20,8 @@ class Job(Struct, frozen=True):
     ranges: LineRanges | None
     macros: WorkTreeMacros | None
     wants_content: bool
-    # What clang-format made of the whole text, if that is known already.
-    first_pass: bytes | None = None
+    # What clang-format is known to make of the whole text, and of that result.
+    passes: dict[bytes, bytes] = {}
 
 
 def do(job: Job) -> Outcome:
@@ -56,5 +56,5 @@ def _format(job: Job, text: bytes) -> Formatted:
         job.ranges,
         lambda: macros.seen_by(job.path),
         check_only=check_only,
-        first_pass=job.first_pass,
+        passes=job.passes,
     )

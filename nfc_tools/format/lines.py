@@ -1,4 +1,4 @@
-"""Line by line: keeping a file's line ends, following changed lines, and showing a diff."""
+"""Line by line: keeping a file's line ends, and following changed lines."""
 
 import codecs
 from collections import Counter
@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from itertools import compress, count
 from operator import ne
 
+from nfc_tools.format.diffs import LineMatcher
 from nfc_tools.format.outcome import LineRanges
 from nfc_tools.project.text import Lines
 
 _LINE_ENDS = (b"\n", b"\r\n", b"\r")
+# A file that `format` wrote changes under one more pass only where clang-format never settles,
+# and by no more lines than this. So a check that sees more needs no second pass.
+_MAX_RESTLESS_LINES = 24
 
 
 def dressed_like(original: bytes, text: bytes) -> bytes:
@@ -62,26 +66,10 @@ def first_change(old: bytes, new: bytes) -> tuple[int, int]:
     return Lines(old[:offset]).position(offset)
 
 
-def unified_diff(name: bytes, old: bytes, new: bytes) -> bytes:
-    """A patch that `git apply` and `patch -p1` take."""
-    import difflib
-
-    # A tab ends a name that has spaces in it.
-    name += b"\t" * (b" " in name)
-    sides = [list(_patch_lines(content)) for content in (old, new)]
-    patch = difflib.diff_bytes(difflib.unified_diff, *sides, b"a/" + name, b"b/" + name)  # type: ignore
-    return b"".join(patch)
-
-
-def _patch_lines(content: bytes) -> Iterator[bytes]:
-    *whole, last = content.split(b"\n")
-    yield from (line + b"\n" for line in whole)
-    if last:
-        yield last + b"\n\\ No newline at end of file\n"
+def is_far(old: bytes, new: bytes) -> bool:
+    return len(set(old.split(b"\n")).difference(new.split(b"\n"))) > _MAX_RESTLESS_LINES
 
 
 def _pairs(old: list[bytes], new: list[bytes]) -> Iterator[tuple[bool, range, range]]:
-    from difflib import SequenceMatcher
-
-    for tag, *bounds in SequenceMatcher(None, old, new).get_opcodes():
+    for tag, *bounds in LineMatcher(old, new).get_opcodes():
         yield tag == "equal", range(*bounds[:2]), range(*bounds[2:])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nfc_tools.errors import NfcError
 from nfc_tools.format.batch import Batch
-from nfc_tools.format.lines import unified_diff
+from nfc_tools.format.diffs import unified_diff
 from nfc_tools.format.outcome import LineRanges, Outcome, Prover
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.git import Changes, GitError
@@ -36,8 +36,11 @@ def run(
     contents = {}
     files = selection.for_stage(project, project.settings.format)
     changes = _changes(project, selection)
-    if changes is not None:
+    if selection.files and not files and selection.shard == (1, 1):
+        result.skip_reason = "the setting `format.exclude` covers these files"
+    if changes is not None and files:
         files = [file for file in files if file.path.resolve() in changes.paths]
+        result.skip_reason = "" if files else "only changed lines are formatted, and there are none"
     for file in files:
         try:
             contents[file] = read_source(file.path)
@@ -118,5 +121,8 @@ def _changes(project: Project, selection: Selection) -> Changes | None:
 
 
 def _changed_lines(changes: Changes | None, files: Iterable[SourceFile]) -> dict[Path, LineRanges]:
-    found = {file.path: changes.lines(file.path.resolve()) for file in files if changes}
-    return {path: tuple(lines) for path, lines in found.items() if lines is not None}
+    if changes is None:
+        return {}
+    real = {file.path: file.path.resolve() for file in files}
+    found = changes.lines(list(real.values()))
+    return {path: tuple(found[target]) for path, target in real.items() if target in found}

@@ -1,13 +1,25 @@
 """What git knows of the work tree: its files, and what changed since a revision."""
 
+import codecs
 import os
 import re
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from nfc_tools.errors import NfcError
 
 _HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+# Git quotes an odd name as C does, and ends one that has a space with a tab.
+_NEW_NAME = re.compile(rb'^\+\+\+ (?:"b/(.*)"|b/(.*?)|/dev/null)\t?$', re.MULTILINE)
+_BARE_PATCH = (
+    "--unified=0",
+    "--inter-hunk-context=0",
+    "--text",
+    "--src-prefix=a/",
+    "--dst-prefix=b/",
+)
+_PATHS_A_CALL = 300
 
 
 class GitError(NfcError):
@@ -97,14 +109,24 @@ class Changes:
     def old_path(self, path: Path) -> Path:
         return self._old_paths.get(path, path)
 
-    def lines(self, path: Path) -> list[tuple[int, int]] | None:
-        """The first and last line of each added or edited run, or None if git has no such file."""
-        if path in self._new:
-            return None
-        names = {str(path), str(self.old_path(path))}
-        patch = self._diff("--unified=0", "--inter-hunk-context=0", "--text", "--", *names)
-        hunks = [(int(first), int(length or 1)) for first, length in _HUNK.findall(patch)]
-        return [(first, first + length - 1) for first, length in hunks if length]
+    def lines(self, paths: Sequence[Path]) -> dict[Path, list[tuple[int, int]]]:
+        """The first and last line of each added or edited run, in the files that git has."""
+        found: dict[Path, list[tuple[int, int]]] = {
+            path: [] for path in paths if path not in self._new
+        }
+        known = list(found)
+        for start in range(0, len(known), _PATHS_A_CALL):
+            batch = known[start : start + _PATHS_A_CALL]
+            names = {str(name) for path in batch for name in (path, self.old_path(path))}
+            patch = self._diff(*_BARE_PATCH, "--", *names)
+            for section in patch.split(b"\ndiff --git "):
+                # The first such line is the header: an added line can look like one too.
+                if name := _NEW_NAME.search(section):
+                    spelled = codecs.escape_decode(name[1])[0] if name[1] else name[2]
+                    hunks = [(int(at), int(size or 1)) for at, size in _HUNK.findall(section)]
+                    runs = [(first, first + size - 1) for first, size in hunks if size]
+                    found[self.top / os.fsdecode(spelled or b"")] = runs
+        return {path: found[path] for path in known}
 
     def _diff(self, *arguments: str) -> bytes:
         plain = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-relative", "--find-renames")

@@ -60,9 +60,8 @@ def test_since_sees_this_branch_alone_and_leaves_the_index_be(workspace):
 
     assert names(workspace, since="main") == ["edited.cu", "new.cu", "re named.cu"]
     changes = select(workspace.project(), [], "main").changes
-    assert changes.lines(workspace.root / "edited.cu") == [(5, 5)]
-    assert changes.lines(workspace.root / "re named.cu") == [(11, 11)]
-    assert changes.lines(workspace.root / "new.cu") is None
+    edited, renamed, new = (workspace.root / f"{each}.cu" for each in ("edited", "re named", "new"))
+    assert changes.lines([edited, renamed, new]) == {edited: [(5, 5)], renamed: [(11, 11)]}
     assert (workspace.root / ".git/index").read_bytes() == index
 
 
@@ -72,3 +71,16 @@ def test_since_explains_a_revision_that_it_cannot_use(workspace):
     workspace.commit()
     with pytest.raises(NfcError, match="no commit `--output=x`"):
         names(workspace, since="--output=x")
+
+
+def test_changed_lines_are_found_under_any_name_and_any_git_settings(workspace):
+    odd = ("a b.cu", 'q"\\.cu', "é 中.cu", "-t\t.cu", "n\n.cu", "\udcff.cu", "b/b/c.cu")
+    paths = [workspace.write(name, b"a\nb\n") for name in odd]
+    workspace.commit()
+    for path in paths:
+        path.write_bytes(b"a\r\nb\n++ b/other.cu\n")
+    for name in ("diff.noprefix", "diff.mnemonicPrefix", "core.quotePath"):
+        for value in ("true", "false"):
+            workspace.git("config", name, value)
+            changes = select(workspace.project(), [], "HEAD").changes
+            assert changes.lines(paths) == {path: [(1, 1), (3, 3)] for path in paths}

@@ -1,11 +1,11 @@
-"""clang-format's first pass over many files, several to a call.
+"""One pass of clang-format over many files, several to a call.
 
-Starting the program costs as much as formatting a small file. A file that this pass leaves alone is
-done, so a formatted tree loads no lexer and reads no macros.
+Starting the program costs as much as formatting a small file. A file that the first pass leaves
+alone is done, so a formatted tree loads no lexer and reads no macros.
 """
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +24,7 @@ _CALLS_A_WORKER = 6
 _Copy = tuple[int, Path, bytes]
 
 
-def first_passes(files: Sequence[tuple[ClangStyle, bytes]], jobs: int) -> dict[int, bytes]:
+def shared_pass(files: Sequence[tuple[ClangStyle, bytes]], jobs: int) -> dict[int, bytes]:
     """By position in `files`, each text after one pass. One that gave any trouble is left out."""
     limit = min(sum(len(text) for _, text in files) // (jobs * _CALLS_A_WORKER), _MOST_BYTES_A_CALL)
     with TemporaryDirectory(prefix="nfc-") as scratch:
@@ -33,11 +33,14 @@ def first_passes(files: Sequence[tuple[ClangStyle, bytes]], jobs: int) -> dict[i
             style: _folder_for(style, Path(scratch, str(n))) for n, style in enumerate(styles)
         }
         chunks: dict[tuple[str, ...], list[list[_Copy]]] = defaultdict(list)
+        filled: Counter[tuple[str, ...]] = Counter()
         for index, (style, text) in enumerate(files):
             if folder := folders[style]:
-                group = chunks[tuple(command_for(style, text))]
-                if not group or sum(len(each[2]) for each in group[-1]) + len(text) > limit:
+                group = chunks[command := tuple(command_for(style, text))]
+                filled[command] += len(text)
+                if not group or filled[command] > limit:
                     group.append([])
+                    filled[command] = len(text)
                 group[-1].append((index, folder / f"{index}{style.suffix}", text))
         work = [(command, chunk) for command, group in chunks.items() for chunk in group]
         work.sort(key=lambda each: -max(len(text) for _, _, text in each[1]))
