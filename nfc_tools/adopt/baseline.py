@@ -41,6 +41,8 @@ def record(
             kernels = parse_resources(str(source.path), outcome)
             findings = compiling.findings_of(variant, outcome, kernels)
             found["compile"] |= baseline.describe("compile", findings, source.path)
+            if not outcome.succeeded:
+                result.skipped.append(compiling.known_failure(variant, source, outcome))
         unfinished = {each.path for each in result.skipped if each.message == jobs.OUT_OF_TIME}
         late = [source for source in sources if str(source.path) in unfinished]
         postponed.forget(baseline, variant, late)

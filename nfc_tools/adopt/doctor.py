@@ -21,6 +21,12 @@ from nfc_tools.toolchain import process
 from nfc_tools.toolchain.compilers import find_host_compiler, find_nvcc
 from nfc_tools.toolchain.frameworks import Frameworks
 
+# What frameworks' own headers include. A CPU build has the former, and comes without these.
+_INCLUDED_BY = {
+    "ATen/cuda/": ("cublas_v2.h", "cusparse.h", "cusolverDn.h"),
+    "paddle/": ("cublas_v2.h", "cusparse.h", "cusolverDn.h", "cudnn.h", "cufft.h", "curand.h"),
+}
+
 
 class Tool(Struct):
     name: str
@@ -62,6 +68,8 @@ def examine(project: Project) -> Iterator[Tool]:
 def missing_distributions(project: Project, sources: list[SourceFile]) -> list[str]:
     """The Python distributions that would supply headers which `sources` include, and lack."""
     names = {name for file in sources for name in project.includes.reach(file.path).unresolved}
+    for start, included in _INCLUDED_BY.items():
+        names.update(included if any(name.startswith(start) for name in names) else ())
     wanted = {
         name: distribution for name in sorted(names) if (distribution := distribution_of(name))
     }

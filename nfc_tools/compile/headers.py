@@ -16,7 +16,7 @@ _TOOLKIT = re.compile(r"cu(da|b|rand|sparse|solver|fft|Complex)|thrust/|nv|(driv
 # From the start of a header's name to the distribution that holds it.
 _DISTRIBUTIONS = {
     ("torch/", "ATen/", "c10/"): "torch",
-    ("paddle/",): "paddlepaddle-gpu",
+    ("paddle/",): "paddlepaddle",
     ("pybind11/",): "pybind11",
     ("cublas",): "nvidia-cublas",
     ("curand",): "nvidia-curand",
@@ -98,9 +98,16 @@ def with_missing_headers_once(project: Project, findings: list[Finding]) -> list
     return kept
 
 
+def cause_of_failure(project: Project, build: Build) -> str:
+    error = next(finding for finding in build.findings if finding.severity == "error")
+    if header := missing_header(error):
+        return f"{header} was not found; {_remedy(project, header)}"
+    return f"{short_path(error.path)}:{error.line}: {error.message}"
+
+
 def _remedy(project: Project, header: str) -> str:
     how = "with -I, or in the setting `include-dirs`"
-    for path in map(str, project.all_files):
+    for path in project.includes.namesakes(header):
         if path.endswith(f"/{header}"):
             return f"it is in `{short_path(path.removesuffix(header))}`; give that folder {how}"
     if distribution := distribution_of(header):

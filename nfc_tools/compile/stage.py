@@ -5,7 +5,7 @@ import time
 
 from nfc_tools.compile import postponed
 from nfc_tools.compile.budgets import over_budget
-from nfc_tools.compile.headers import with_missing_headers_once
+from nfc_tools.compile.headers import cause_of_failure, with_missing_headers_once
 from nfc_tools.compile.jobs import built, chosen_sources
 from nfc_tools.compile.resources import Resources, parse_resources, resource_tables
 from nfc_tools.project.baseline import Baseline
@@ -54,9 +54,7 @@ def run(
         if build.succeeded or any(finding.severity == "error" for finding in findings):
             judged[source] = build
         else:
-            result.skipped.append(
-                Remark(str(source.path), "not compiled: a failure in the baseline")
-            )
+            result.skipped.append(known_failure(project, source, build))
         result.findings += findings
         kernels += own_kernels
     result.findings = with_missing_headers_once(project, result.findings)
@@ -90,6 +88,11 @@ def deadline_for(project: Project, seconds: float | None) -> float:
 
 def findings_of(project: Project, build: Build, kernels: list[Resources]) -> list[Finding]:
     return [*build.findings, *(each for kernel in kernels for each in over_budget(project, kernel))]
+
+
+def known_failure(project: Project, source: SourceFile, build: Build) -> Remark:
+    cause = cause_of_failure(project, build)
+    return Remark(str(source.path), f"not compiled: a failure in the baseline ({cause})")
 
 
 def _unreached_headers(

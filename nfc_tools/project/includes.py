@@ -120,6 +120,10 @@ class IncludeGraph:
             self._scans[path] = Scan(digest(content), tuple(includes), has_computed)
         return self._scans[path]
 
+    def namesakes(self, name: str) -> list[str]:
+        """The project's files whose last part is that of a header's name."""
+        return self._by_name.get(os.path.basename(name), [])
+
     def _may_mean(self, file: Path, include: Include, changed: Collection[Path]) -> bool:
         beside = include.is_quoted and self._file_at(str(file.parent), include.name)
         return not beside or beside in changed or beside.resolve() in changed
@@ -153,8 +157,7 @@ class IncludeGraph:
     def _guess_folder(self, includer: Path, name: str) -> str | None:
         """The folder, nearest to the includer, in which `name` is a file of the project."""
         tail = f"/{os.path.normpath(name)}"
-        namesakes = self._by_name.get(os.path.basename(name), ())
-        folders = [path.removesuffix(tail) for path in namesakes if path.endswith(tail)]
+        folders = [path.removesuffix(tail) for path in self.namesakes(name) if path.endswith(tail)]
         return max(
             folders,
             key=lambda folder: (len(os.path.commonpath((folder, includer))), -len(folder)),

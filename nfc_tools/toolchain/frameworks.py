@@ -22,6 +22,11 @@ _TORCH_CUDA_MACROS = (
     "__CUDA_NO_BFLOAT16_CONVERSIONS__",
     "__CUDA_NO_HALF2_OPERATORS__",
 )
+# From release 3.3, Paddle's own headers include its imitations of torch's.
+_PADDLE_FOLDERS = (
+    *("", "third_party", "paddle/phi/api/include/compat"),
+    "paddle/phi/api/include/compat/torch/csrc/api/include",
+)
 
 
 class Frameworks:
@@ -34,20 +39,23 @@ class Frameworks:
         """`options` with what the named `headers` call for. The user's own choices prevail."""
         implied = BuildOptions()
         folders: list[str] = []
-        if any(name.startswith(TORCH_HEADERS) for name in headers) and self.torch:
+        is_paddle = any(name.startswith("paddle/") for name in headers)
+        if any(name.startswith(TORCH_HEADERS) for name in headers) and self.torch and not is_paddle:
             implied = self._torch_options
             folders += [str(self.torch), str(self.torch / "torch/csrc/api/include")]
         elif any(name.startswith("pybind11/") for name in headers):
             # torch carries a copy.
             copies = [*packages.installed(self._root, "pybind11/include"), self.torch]
             folders += [str(copies[0])] if copies[0] else []
-        if any(name.startswith("paddle/") for name in headers) and self.paddle:
+        if is_paddle and self.paddle:
             implied = BuildOptions(
                 defines=("PADDLE_WITH_CUDA", "EIGEN_USE_GPU", "PADDLE_EXTENSION_NAME=extension"),
                 std="c++17",
-                nvcc_flags=("--expt-relaxed-constexpr",),
+                # Its own headers draw that warning.
+                nvcc_flags=("--expt-relaxed-constexpr", "-diag-suppress=20012"),
             )
-            folders += [str(self.paddle), str(self.paddle / "third_party")]
+            below = (self.paddle / each for each in _PADDLE_FOLDERS)
+            folders += [str(folder) for folder in below if folder.is_dir()]
         if folders or "Python.h" in headers:
             folders.append(packages.python_include_dir())
 

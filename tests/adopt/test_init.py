@@ -124,4 +124,4 @@ def test_doctor_names_versions_and_remedies(workspace):
     workspace.write("a.cu", "#include <paddle/extension.h>\n")
     lines = workspace.nfc("doctor").stdout.splitlines()
     assert any(line.startswith("nvcc") and "found" in line for line in lines)
-    assert any(line.endswith("missing  pip install paddlepaddle-gpu") for line in lines)
+    assert any(line.endswith("missing  pip install paddlepaddle") for line in lines)

@@ -18,3 +18,17 @@ def test_torch_is_found_without_importing_it_and_brings_its_flags(workspace, tmp
     workspace.write("nfc.toml", 'nvcc-flags = ["-U__CUDA_NO_HALF2_OPERATORS__"]\n')
     report = workspace.report("compile", env={"VIRTUAL_ENV": str(tmp_path / "env")})
     assert (report["findings"], report["exit"]) == ([], 0)
+
+
+def test_paddle_gets_its_own_imitation_of_torch_and_doctor_names_what_it_includes(workspace):
+    site = ".venv/lib/python3.12/site-packages"
+    workspace.write(".venv/pyvenv.cfg", "")
+    workspace.write(f"{site}/paddle/include/paddle/extension.h", "#include <ATen/ATen.h>\n")
+    workspace.write(f"{site}/paddle/include/paddle/phi/api/include/compat/ATen/ATen.h", "")
+    workspace.write(f"{site}/torch/include/ATen/ATen.h", "#error the real one\n")
+    workspace.write("a.cpp", "#include <paddle/extension.h>\n#include <ATen/ATen.h>\n")
+    assert workspace.report("compile")["exit"] == 0
+    has_cudnn = workspace.write("b.cu", "#include <cudnn.h>\n")
+    is_installed = workspace.report("compile", has_cudnn)["exit"] == 0
+    has_cudnn.unlink()
+    assert ("pip install nvidia-cudnn" in workspace.nfc("doctor").stdout) != is_installed
