@@ -65,6 +65,7 @@ def _lint(job: Job) -> Outcome:
         elif labels := [found.start() for found in ARGUMENT_LABEL.finditer(job.content)]:
             file.functions = stack.enter_context(functions_at(request, labels))
         seen = set()
+        leaders: dict[object, int] = {}
         for name, fault in _faults(file, reading):
             span = span_of(fault.at)
             if span.path not in file.contents:
@@ -74,6 +75,8 @@ def _lint(job: Job) -> Outcome:
             key = (span.path, finding.line, name, fault.severity)
             if key not in seen:
                 seen.add(key)
+                cause = key if fault.cause is None else (name, fault.severity, fault.cause)
+                outcome.leaders.append(leaders.setdefault(cause, len(outcome.findings)))
                 outcome.findings.append(finding)
             if fault.fix and span.path == path:
                 outcome.fixes.append((finding.line, name, fault.fix))

@@ -24,6 +24,8 @@ class Job(Struct):
 class Outcome(Struct):
     # Of every rule and severity, before suppressions, so that it serves any selection.
     findings: list[Finding] = []
+    # For each finding, the number of the first that has the same cause.
+    leaders: list[int] = []
     # Each with the line and the rule of its finding.
     fixes: list[tuple[int, str, Edit]] = []
     # Of the content that the fixes are for.

@@ -1,8 +1,11 @@
 """From what the rules found in each file to what is shown: selection, suppressions and fixes."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from nfc_tools.lint.choice import Choice
 from nfc_tools.lint.outcome import Outcome
@@ -11,9 +14,28 @@ from nfc_tools.lint.suppressions import Suppression, suppressions_in
 from nfc_tools.project.project import Project
 from nfc_tools.project.selection import Selection
 from nfc_tools.project.text import Unreadable, read_source
-from nfc_tools.report.finding import Finding
+from nfc_tools.report.finding import Finding, Note
 
 _BINDINGS, _UNUSED = "untested-binding", "unused-suppression"
+
+
+def _by_cause(
+    shown: dict[tuple[str, int, str], Finding], outcomes: Iterable[Outcome]
+) -> list[Finding]:
+    """One finding for each cause. It comes after the suppressions, which are for one line each."""
+    groups: dict[int, list[Finding]] = {id(finding): [finding] for finding in shown.values()}
+    for outcome in outcomes:
+        first: dict[int, list[Finding]] = {}
+        for finding, leader in zip(outcome.findings, outcome.leaders, strict=True):
+            own = groups.get(id(finding))
+            if own and (group := first.setdefault(leader, own)) is not own:
+                group += groups.pop(id(finding))
+    found = []
+    for group in groups.values():
+        head, *others = sorted(group, key=lambda each: (each.path, each.line))
+        notes = (Note(each.path, each.line, each.column, "and here") for each in others)
+        found.append(replace(head, notes=(*head.notes, *notes)))
+    return found
 
 
 class Review:
@@ -40,7 +62,7 @@ class Review:
                 and self._is_wanted(finding)
             ):
                 shown.setdefault((finding.path, finding.line, finding.rule), finding)
-        self.findings = list(shown.values())
+        self.findings = _by_cause(shown, outcomes.values())
         for path, outcome in outcomes.items():
             for line, rule, edit in outcome.fixes:
                 if (str(path), line, rule) in shown:

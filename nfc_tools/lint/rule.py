@@ -6,6 +6,7 @@ that the tests run. It defines `check(trace)`, or `check_file(file)`, or both, w
 
 import os
 import re
+from collections.abc import Hashable
 from functools import cache, cached_property
 from importlib import import_module
 from types import ModuleType
@@ -43,6 +44,8 @@ class Fault(Struct, frozen=True):
     severity: Severity = "warning"
     # Only an edit that is certain to be right, in the file that `at` is in.
     fix: Edit | None = None
+    # A rule's faults of one cause are shown as one finding, with a note on each of the others.
+    cause: Hashable = None
 
 
 class File:
@@ -85,10 +88,15 @@ def called_from(event: "Event") -> tuple[tuple[Node, str], ...]:
     return tuple((call, "called from here") for call in event.context.calls[:1])
 
 
+def is_in_accessor(event: "Event") -> bool:
+    context = event.context
+    return bool(context.calls) and len(context.function.definition.effects) <= _ACCESSOR_EFFECTS
+
+
 def site(event: "Event", file: File) -> Node:
     """Where an event belongs: an accessor or a header's helper only does as its caller says."""
     places = [*event.context.calls, event.node]
-    if len(places) > 1 and len(event.context.function.definition.effects) <= _ACCESSOR_EFFECTS:
+    if is_in_accessor(event):
         places.pop()
     return next((each for each in reversed(places) if span_of(each).path == file.path), places[0])
 

@@ -9,20 +9,29 @@ from nfc_tools.source.expressions import ExpressionLowering
 from nfc_tools.source.model import (
     INT,
     UNKNOWN,
+    Assign,
+    Block,
     Construct,
     Definition,
+    Expression,
     Function,
+    Member,
+    Name,
     Node,
     Number,
+    Opaque,
+    Record,
     Storage,
+    This,
     Type,
     Variable,
 )
 from nfc_tools.source.native import Cursor, Kind, children_of, clang, load_tree, path_of
 from nfc_tools.source.parser import PRELUDE_PATH, STUBS_PATH, Parse
+from nfc_tools.source.records import NativeRecord
 from nfc_tools.source.statements import StatementLowering
 from nfc_tools.source.stubs import SEPARATOR
-from nfc_tools.source.types import INVALID, Types, member_names
+from nfc_tools.source.types import INVALID, Types
 
 _FUNCTIONS = (
     *(Kind.FUNCTION, Kind.FUNCTION_TEMPLATE, Kind.METHOD),
@@ -40,8 +49,10 @@ class Declarations(StatementLowering, ExpressionLowering):
 
     def __init__(self, parsed: Parse, path: str) -> None:
         self.code = parsed.code
-        self.types = Types()
+        self.types = Types(self._record)
+        self._records: dict[int, Record] = {}
         self.effects: list[Node] = []
+        self.rejected: dict[str, Variable] = {}
         self._root = parsed.unit.cursor
         self._path = path
         self._functions: dict[int, Function] = {}
@@ -55,6 +66,9 @@ class Declarations(StatementLowering, ExpressionLowering):
             for cursor in _functions_in(self._root, self._path)
             if clang.isCursorDefinition(cursor)
         ]
+
+    def _record(self, cursor: Cursor) -> Record:
+        return self._records.setdefault(cursor.declaration, NativeRecord(self, cursor))
 
     def methods_named(self, name: str) -> tuple[Function, ...]:
         return tuple(dict.fromkeys(map(self.function, self._methods.get(name, ()))))
@@ -82,10 +96,8 @@ class Declarations(StatementLowering, ExpressionLowering):
             "kernel" if "kernel" in marks else "device" if "device" in marks else "host"
         )
         result = self.types.convert(clang.getCursorResultType(cursor))
-        owner = UNKNOWN
-        if cursor.kind == Kind.METHOD and side == "host":
-            members = member_names(clang.getCursorSemanticParent(cursor), Kind.FIELD, Kind.METHOD)
-            owner = Type("record", members=members)
+        is_method = cursor.kind == Kind.METHOD
+        owner = self._record(clang.getCursorSemanticParent(cursor)) if is_method else None
         return Function(
             cursor,
             cursor.spelling,
@@ -94,20 +106,49 @@ class Declarations(StatementLowering, ExpressionLowering):
             lambda: self.define(load_tree(cursor)),
             is_template=cursor.kind == Kind.FUNCTION_TEMPLATE,
             owner=owner,
+            most_threads=next((m.removeprefix("threads ") for m in marks if " " in m), ""),
         )
 
     def define(self, cursor: Cursor) -> Definition:
         first_effect = len(self.effects)
         definition = Definition([], [], None, [])
+        # A constructor's initialisers, each of which follows the name of its field.
+        initial: list[Node] = []
+        field = None
         for child in cursor.children:
+            if field and child.is_expression:
+                initial.append(self._field_initializer(field, child))
+            field = child if child.kind == Kind.MEMBER_REFERENCE else None
             if child.kind == Kind.PARAMETER:
                 definition.parameters.append(self.declare(child))
             elif child.kind == Kind.TEMPLATE_VALUE:
                 definition.template_values.append(self.declare(child))
             elif child.kind in (Kind.COMPOUND, Kind.TRY):
-                definition.body = self.statement(child)
+                body = self.statement(child)
+                definition.body = Block(child, [*initial, body]) if initial else body
         definition.effects = self.effects[first_effect:]
         return definition
+
+    def _field_initializer(self, field: Cursor, written: Cursor) -> Node:
+        target = Member(field, This(field), field.spelling, self.types.of(field))
+        self.effects.append(Assign(written, "", target, self._initial(written, target.type)))
+        return self.effects[-1]
+
+    def decompose(self, cursor: Cursor) -> Node:
+        """`auto [a, b] = whole`, as a variable for the whole and one for each of its fields."""
+        kind, written = self.types.of(cursor), self.operands(cursor)
+        whole = Variable(cursor, "", kind, "local", written[-1] if written else None)
+        self.effects.append(whole)
+        names = iter(kind.record.fields if kind.record else ())
+        parts = [self.declare(each) for each in cursor.children if each.kind == cursor.kind]
+        for part in parts:
+            name, value = next(names, ""), Name(cursor, whole)
+            part.initializer = (
+                Member(cursor, value, name, part.type)
+                if name
+                else Opaque(part.origin, "", (value,))
+            )
+        return Block(cursor, [whole, *parts])
 
     def variable(self, cursor: Cursor) -> Variable | None:
         """What a name refers to, if that is a variable or an enumerator."""
@@ -119,7 +160,8 @@ class Declarations(StatementLowering, ExpressionLowering):
     def declare(self, cursor: Cursor, *, is_local: bool = True) -> Variable:
         if known := self._variables.get(cursor.declaration):
             return known
-        kind = UNKNOWN if clang.isInvalidDeclaration(cursor) else self.types.of(cursor)
+        is_rejected = clang.isInvalidDeclaration(cursor)
+        kind = UNKNOWN if is_rejected else self.types.of(cursor)
         name = cursor.spelling.replace(SEPARATOR, "::")
         variable = Variable(cursor, name, kind, _storage(cursor, is_local))
         self._variables[cursor.declaration] = variable
@@ -133,6 +175,8 @@ class Declarations(StatementLowering, ExpressionLowering):
             variable.initializer = Number(cursor, clang.getEnumConstantDeclValue(cursor), INT)
         elif is_local or path_of(cursor) != STUBS_PATH:
             self._initialize(variable, cursor)
+        if is_rejected and is_local:
+            self.rejected[name] = variable
         return variable
 
     def _is_set(self, enumerator: Cursor) -> bool:
@@ -147,17 +191,21 @@ class Declarations(StatementLowering, ExpressionLowering):
         else:
             has_initializer = variable.type.kind in ("int", "bool", "float", "pointer")
         if written and has_initializer:
-            last = written.pop()
-            # Only the parenthesised arguments of a constructor in a template have no type.
-            if clang.getCursorType(last).kind == INVALID:
-                variable.initializer = Construct(last, variable.type, self.operands(last))
-            else:
-                variable.initializer = self.expression(last)
+            variable.initializer = self._initial(written.pop(), variable.type)
         rank, element = 0, variable.type
         while element.kind == "array" and element.element:
             rank, element = rank + 1, element.element
         if 0 < rank <= len(written):
             variable.lengths = tuple(map(self.expression, written[: -rank - 1 : -1]))
+
+    def _initial(self, written: Cursor, kind: Type) -> Expression:
+        # Only the parenthesised arguments of a constructor in a template have no type.
+        if written.kind == Kind.UNEXPOSED and clang.getCursorType(written).kind == INVALID:
+            return Construct(written, kind, self.operands(written))
+        value = self.expression(written)
+        if isinstance(value, Construct) and written.kind == Kind.BRACED_LIST and kind.record:
+            value.type = kind
+        return value
 
 
 def _storage(cursor: Cursor, is_local: bool) -> Storage:

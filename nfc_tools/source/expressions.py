@@ -3,72 +3,29 @@
 import re
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from nfc_tools.source import model
 from nfc_tools.source.lowering import Lowering
 from nfc_tools.source.model import INT, UNKNOWN, Expression, FunctionName, Number, Opaque
 from nfc_tools.source.native import Cursor, Kind, clang, constant_value
 from nfc_tools.source.parser import LAUNCH_MARK
 from nfc_tools.source.stubs import SEPARATOR
-from nfc_tools.source.types import DEPENDENT, field_names
+from nfc_tools.source.types import DEPENDENT
 
 # In the order of CXBinaryOperatorKind and CXUnaryOperatorKind.
-_BINARY = [
-    "?",
-    ".*",
-    "->*",
-    "*",
-    "/",
-    "%",
-    "+",
-    "-",
-    "<<",
-    ">>",
-    "<=>",
-    "<",
-    ">",
-    "<=",
-    ">=",
-    "==",
-    "!=",
-    "&",
-    "^",
-    "|",
-    "&&",
-    "||",
-    "=",
-    "*=",
-    "/=",
-    "%=",
-    "+=",
-    "-=",
-    "<<=",
-    ">>=",
-    "&=",
-    "^=",
-    "|=",
-    ",",
-]
-_UNARY = [
-    "?",
-    "x++",
-    "x--",
-    "++",
-    "--",
-    "&",
-    "*",
-    "+",
-    "-",
-    "~",
-    "!",
-    "real",
-    "imag",
-    "+",
-    "co_await",
-]
+_BINARY = re.split(
+    " ",
+    "? .* ->* * / % + - << >> <=> < > <= >= == != & ^ | && || = *= /= %= += -= <<= >>= &= ^= |= ,",
+)
+_UNARY = re.split(" ", "? x++ x-- ++ -- & * + - ~ ! real imag + co_await")
 _ASSIGNMENTS = frozenset(_BINARY[_BINARY.index("=") : -1])
 _CALLABLE = (Kind.FUNCTION, Kind.FUNCTION_TEMPLATE, Kind.METHOD)
 _LAST_NAME = re.compile(r"(?:\.|->|::)\s*(?:template\s+)?(\w+)\s*(?:<.*>)?$", re.DOTALL)
 _OPERATOR = re.compile(r"operator(\W+)")
+_GIVES_REFERENCE = re.compile(r"[^{]*->(?![^{]*const)[^{]*&\s*\{")
+_TO_REFERENCE = re.compile(r"(?:\w+_cast\s*<|\()[^()]*?(?:&\s*[>)]|\(&\))")
+_PLACES = (Kind.NAME, Kind.SUBSCRIPT, Kind.MEMBER, Kind.UNARY)
 _MAX_LIST = 64
 
 
@@ -87,7 +44,9 @@ class ExpressionLowering(Lowering):
             return self.expression(children[0])
         operands = self.operands(cursor)
         if not operands:
-            return Opaque(cursor, self.text(cursor))
+            text = self.text(cursor)
+            variable = self.rejected.get(text)
+            return model.Name(cursor, variable) if variable else Opaque(cursor, text)
         first = operands[0]
         if isinstance(first, model.Name) and isinstance(first.variable.initializer, model.Lambda):
             return self._call_of(cursor, children[0], first, operands[1:])
@@ -180,7 +139,12 @@ class ExpressionLowering(Lowering):
         return model.Choice(cursor, *operands)
 
     def _cast(self, cursor: Cursor) -> Expression:
-        return model.Cast(cursor, self.types.of(cursor), self._inner(cursor))
+        kind, operand = self.types.of(cursor), self._inner(cursor)
+        # An expression's type is never a reference, so that shows only in the text.
+        is_place = cursor.children and cursor.children[-1].kind in _PLACES
+        if is_place and kind.kind != "pointer" and _TO_REFERENCE.match(self.text(cursor)):
+            kind = replace(kind, is_reference=True)
+        return model.Cast(cursor, kind, operand)
 
     def _size(self, cursor: Cursor) -> Expression:
         value = constant_value(cursor)
@@ -190,21 +154,43 @@ class ExpressionLowering(Lowering):
         return Number(cursor, value, self.types.of(cursor))
 
     def _braced_list(self, cursor: Cursor) -> Expression:
-        kind = self.types.of(cursor)
         if len(cursor.children) > _MAX_LIST:
             return Opaque(cursor, "table")
-        # A designated initialiser names its field, which leaves the positions without meaning.
-        is_designated = any(
-            child.children and child.children[0].kind == Kind.MEMBER_REFERENCE
+        named = [
+            child.children
             for child in cursor.children
-        )
-        fields = field_names(cursor) if kind.kind == "record" and not is_designated else ()
-        return model.Construct(cursor, kind, self.operands(cursor), fields)
+            if len(child.children) > 1 and child.children[0].kind == Kind.MEMBER_REFERENCE
+        ]
+        if not named:
+            return model.Construct(cursor, self.types.of(cursor), self.operands(cursor))
+        values = tuple(self.expression(each[-1]) for each in named)
+        names = tuple(each[0].spelling if len(each) == 2 else "" for each in named)
+        return model.Construct(cursor, self.types.of(cursor), values, names)
 
     def _lambda(self, cursor: Cursor) -> Expression:
         definition = self.define(cursor)
-        function = model.Function(cursor, "lambda", "host", UNKNOWN, lambda: definition)
+        # libclang gives no lambda's result type.
+        is_reference = _GIVES_REFERENCE.match(self.text(cursor))
+        result = model.Type("unknown", is_reference=bool(is_reference))
+        function = model.Function(cursor, "lambda", "host", result, lambda: definition)
         return model.Lambda(cursor, function)
+
+    def _statement_expression(self, cursor: Cursor) -> Expression:
+        """`({ a; b; })` is a lambda that returns `b`, and is called on the spot."""
+        function = self._lambda(cursor)
+        assert isinstance(function, model.Lambda)
+        body = function.function.definition.body
+        statements = body.statements if isinstance(body, model.Block) else []
+        if statements and isinstance(last := statements[-1], Expression):
+            statements[-1] = model.Jump(last.origin, "return", last)
+        return self._recorded(model.Call(cursor, function, (), self.types.of(cursor)))
+
+    def _new(self, cursor: Cursor) -> Expression:
+        callee = FunctionName(cursor, "new")
+        return model.Call(cursor, callee, self.operands(cursor), self.types.of(cursor))
+
+    def _expansion(self, cursor: Cursor) -> Expression:
+        return model.Expansion(cursor, self._inner(cursor))
 
     def _call(self, cursor: Cursor) -> Expression:
         # An argument that is left to its default has no children and no place.
@@ -219,7 +205,11 @@ class ExpressionLowering(Lowering):
         is_unresolved = clang.isInvalid(target.kind) or target.kind == Kind.VARIABLE
         is_typed = clang.getCursorType(cursor).kind != DEPENDENT
         if target.kind == Kind.CONSTRUCTOR or not operands or (is_unresolved and is_typed):
-            return model.Construct(cursor, self.types.of(cursor), operands)
+            kind = self.types.of(cursor)
+            is_own = target.kind == Kind.CONSTRUCTOR and kind.record and kind.record.constructors
+            return model.Construct(
+                cursor, kind, operands, (), self.function(target) if is_own else None
+            )
         for position, callee in enumerate(operands[:2]):
             if isinstance(callee, FunctionName) and (found := _OPERATOR.fullmatch(callee.name)):
                 rest = operands[:position] + operands[position + 1 :]
@@ -283,6 +273,9 @@ _LOWERINGS: dict[int, Callable[[ExpressionLowering, Cursor], Expression]] = {
     Kind.SIZEOF: ExpressionLowering._size,
     Kind.BRACED_LIST: ExpressionLowering._braced_list,
     Kind.LAMBDA: ExpressionLowering._lambda,
+    Kind.STATEMENT_EXPRESSION: ExpressionLowering._statement_expression,
+    Kind.NEW: ExpressionLowering._new,
+    Kind.PACK_EXPANSION: ExpressionLowering._expansion,
     Kind.STRING: lambda _, cursor: Opaque(cursor, "string"),
     Kind.THIS: lambda _, cursor: model.This(cursor),
 }

@@ -13,6 +13,8 @@ class Lowering(ABC):
     types: Types
     # Every node so far that may change a variable, in order. Loops and functions keep a slice.
     effects: list[Node]
+    # The latest local variable of each name whose declaration clang rejected. Most are `auto`.
+    rejected: dict[str, Variable]
 
     @abstractmethod
     def expression(self, cursor: Cursor) -> Expression: ...
@@ -22,6 +24,9 @@ class Lowering(ABC):
 
     @abstractmethod
     def declare(self, cursor: Cursor, *, is_local: bool = True) -> Variable: ...
+
+    @abstractmethod
+    def decompose(self, cursor: Cursor) -> Node: ...
 
     @abstractmethod
     def define(self, cursor: Cursor) -> Definition: ...

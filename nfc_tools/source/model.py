@@ -24,6 +24,30 @@ class Origin(Protocol):
     def span(self) -> Span: ...
 
 
+class Record(Protocol):
+    """A class or a class template. Few are looked into, so each answer is worked out late."""
+
+    @property
+    def fields(self) -> dict[str, "Type"]: ...
+
+    @property
+    def defaults(self) -> dict[str, "Expression"]:
+        """The fields' initialisers."""
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """The names of the fields and the methods."""
+
+    @property
+    def constructors(self) -> tuple["Function", ...]: ...
+
+    @property
+    def is_view(self) -> bool:
+        """Whether it holds a pointer, and has an `operator[]`."""
+
+    def methods(self, name: str) -> tuple["Function", ...]: ...
+
+
 class Type(Struct, frozen=True):
     kind: Literal["bool", "int", "float", "pointer", "array", "record", "unknown"]
     name: str = ""
@@ -37,8 +61,8 @@ class Type(Struct, frozen=True):
     is_volatile: bool = False
     is_reference: bool = False
     is_union: bool = False
-    # The names of a record's fields and methods.
-    members: tuple[str, ...] = ()
+    # Also set for an instance of a class template that depends on a template argument.
+    record: Record | None = None
 
 
 UNKNOWN = Type("unknown")
@@ -91,7 +115,8 @@ class Function:
         lower: Callable[[], Definition],
         *,
         is_template: bool = False,
-        owner: Type = UNKNOWN,
+        owner: Record | None = None,
+        most_threads: str = "",
     ) -> None:
         self.origin = origin
         self.name = name
@@ -100,6 +125,8 @@ class Function:
         self.is_template = is_template
         # The class of a method.
         self.owner = owner
+        # The first argument of `__launch_bounds__`, with its macros expanded.
+        self.most_threads = most_threads
         self._lower = lower
 
     @cached_property
@@ -186,11 +213,13 @@ class SizeOf(Expression, eq=False):
 
 
 class Construct(Expression, eq=False):
-    """A constructor call or a braced list. `fields` names what the arguments fill, if known."""
+    """A constructor call or a braced list."""
 
     type: Type
     arguments: tuple[Expression, ...]
-    fields: tuple[str, ...] = ()
+    # As in `{.x = 1}`.
+    designators: tuple[str, ...] = ()
+    constructor: Function | None = None
 
 
 class Call(Expression, eq=False):
@@ -205,6 +234,12 @@ class Launch(Expression, eq=False):
     kernel: Expression
     configuration: tuple[Expression, ...]
     arguments: tuple[Expression, ...]
+
+
+class Expansion(Expression, eq=False):
+    """`pattern...`"""
+
+    pattern: Expression
 
 
 class Lambda(Expression, eq=False):
@@ -231,6 +266,8 @@ class Loop(Node, eq=False):
     step: Expression | None
     # As in `Definition`, for the condition, the body and the step.
     effects: list[Node]
+    # The test of a `do` loop, which also ends its body.
+    again: Expression | None = None
 
 
 class Jump(Node, eq=False):

@@ -29,14 +29,18 @@ _FLAGS = (
 )
 _LAUNCH = re.compile(rb"(<(?<!operator<)< ?<)(?!<)([^;]{1,2000}?)(>> ?>)(?=[\s\\]*\()")
 # Outside CUDA mode, no attribute may follow a lambda's captures.
-_LAMBDA_SIDE = re.compile(rb"\](?<!\]\])(?:\s*__(?:device|host)__)+")
+_LAMBDA_SIDE = re.compile(rb"\](?<!\]\])(?:[\s\\]*__(?:device|host)__)+(?=[\s\\]*[({<])")
 # clang drops a lambda's `return` of an unchecked value, unless the lambda is a template. The
 # prelude's macros make it one.
 _CAPTURES = re.compile(rb"((?:[(,={};]|return\s)[\s\\]*)\[([&=*\w, ]*)\](?=[\s\\]*[({])")
+# clang drops a condition that declares an `auto` variable, if it cannot deduce the type.
+_AUTO_CONDITION = re.compile(rb"(if\s*\(\s*(?:const\s+)?)auto(?=\s+\w+\s*=)")
 # A call to an undeclared function is kept only if its name is unqualified.
 _GLOBAL_CALL = re.compile(rb"::(?<![\w>)]::)(?=\w+\()")
 # clang cannot tell that a member of an unknown type is a template.
-_MEMBER_TYPE_ARGUMENT = re.compile(rb"(?:\.|->)\w+(<\s*[\w:]+[\w\s*]*(?:,\s*[\w:]+\s*)*>)\(")
+_MEMBER_TYPE_ARGUMENT = re.compile(
+    rb"(?:\.|->)\w+(<\s*[\w:]+[\w\s*]*(?:<[\w\s:,*]*>\s*)?(?:,\s*[\w:]+\s*)*>)\("
+)
 
 
 class Request(Struct, frozen=True):
@@ -92,7 +96,8 @@ def _as_plain_cxx(code: bytes) -> bytes:
         return found[0].replace(found[1], b" " * len(found[1]))
 
     code = _LAUNCH.sub(launch, code)
+    code = _AUTO_CONDITION.sub(rb"\1$any", code)
     code = _GLOBAL_CALL.sub(b"  ", code)
-    code = _LAMBDA_SIDE.sub(lambda found: b"]".ljust(len(found[0])), code)
+    code = _LAMBDA_SIDE.sub(lambda found: re.sub(rb"\w", b" ", found[0]), code)
     code = _CAPTURES.sub(captures, code)
     return _MEMBER_TYPE_ARGUMENT.sub(member, code)

@@ -22,7 +22,8 @@
 #define __managed__
 #define __noinline__
 #define __grid_constant__
-#define __launch_bounds__(...)
+#define __NFC_BOUNDS(threads, ...) __attribute__((annotate("threads " #threads)))
+#define __launch_bounds__(...) __NFC_BOUNDS(__VA_ARGS__)
 #define __cluster_dims__(...)
 #define __maxnreg__(...)
 #define thread_local
@@ -148,7 +149,8 @@ enum cudaMemcpyKind {
 };
 __NFC_TYPE(cudaDeviceProp);
 
-// What parser.py puts in the place of a lambda's captures.
+// What parser.py puts in the place of `auto` in a condition, and of a lambda's captures.
+#define $any __nfc_any
 #define $c [&]<class = void>
 #define $n []<class = void>
 

@@ -34,6 +34,13 @@ class StatementLowering(Lowering):
     def _block(self, cursor: Cursor) -> Node:
         return Block(cursor, self._statements(cursor.children))
 
+    def _declaration(self, cursor: Cursor) -> Node:
+        children = cursor.children
+        if len(children) == 1 and children[0].kind in (Kind.VARIABLE, Kind.UNEXPOSED_DECLARATION):
+            is_plain = children[0].kind == Kind.VARIABLE
+            return self.declare(children[0]) if is_plain else self.decompose(children[0])
+        return self._block(cursor)
+
     def _statements(self, cursors: list[Cursor]) -> list[Node]:
         return [
             self.statement(child)
@@ -85,7 +92,8 @@ class StatementLowering(Lowering):
         if isinstance(condition, Number) and not condition.value:
             return Block(cursor, [body], is_breakable=True)
         test = If(cursor, condition, Block(cursor, []), Jump(cursor, "break"))
-        return Loop(cursor, None, Block(cursor, [body, test]), None, self.effects[first_effect:])
+        effects = self.effects[first_effect:]
+        return Loop(cursor, None, Block(cursor, [body, test]), None, effects, condition)
 
     def _range_for(self, cursor: Cursor) -> Node:
         first_effect = len(self.effects)
@@ -141,6 +149,7 @@ def _ends_in_jump(statement: Node) -> bool:
 
 _LOWERINGS: dict[int, Callable[[StatementLowering, Cursor], Node]] = {
     Kind.VARIABLE: lambda lowering, cursor: lowering.declare(cursor),
+    Kind.DECLARATION: StatementLowering._declaration,
     Kind.IF: StatementLowering._if,
     Kind.FOR: StatementLowering._for,
     Kind.WHILE: StatementLowering._while,

@@ -1,11 +1,12 @@
 """From libclang's types to the model's."""
 
 import re
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from nfc_tools.source.model import UNKNOWN, Type
-from nfc_tools.source.native import Cursor, Kind, NativeType, children_of, clang, path_of, text_of
+from nfc_tools.source.model import UNKNOWN, Record, Type
+from nfc_tools.source.native import Cursor, Kind, NativeType, clang, path_of, text_of
 from nfc_tools.source.parser import STUBS_PATH
 from nfc_tools.source.stubs import SEPARATOR
 
@@ -22,7 +23,8 @@ _SMALL_FLOATS = ("__half", "__nv_bfloat16")
 class Types:
     """Converts the types of one translation unit, each once."""
 
-    def __init__(self) -> None:
+    def __init__(self, record: Callable[[Cursor], Record]) -> None:
+        self._record = record
         self._converted: dict[int, Type] = {}
 
     def of(self, cursor: Cursor) -> Type:
@@ -55,11 +57,15 @@ class Types:
             length = max(clang.getArraySize(native), 0)
             return Type("array", "", length * element.size, element.alignment, element, length)
         if kind not in (_BOOL, _RECORD, _ENUM, *_INTEGERS, *_REALS):
-            return Type("unknown", _name(written))
+            template = clang.getTypeDeclaration(native)
+            is_class = template.kind == Kind.CLASS_TEMPLATE
+            return Type(
+                "unknown", _name(written), record=self._record(template) if is_class else None
+            )
         name = _name(native)
-        if kind == _RECORD and (
-            name == "__nfc_any" or path_of(clang.getTypeDeclaration(native)) == STUBS_PATH
-        ):
+        if name == "__nfc_any":
+            return UNKNOWN
+        if kind == _RECORD and path_of(clang.getTypeDeclaration(native)) == STUBS_PATH:
             return Type("unknown", name)
         # clang reads a misdeclared typedef as `int`.
         if kind in _INTEGERS and clang.isInvalidDeclaration(clang.getTypeDeclaration(written)):
@@ -70,25 +76,16 @@ class Types:
             return Type("float", name, size, alignment)
         if kind == _RECORD:
             record = clang.getTypeDeclaration(native)
-            members = member_names(record, Kind.FIELD, Kind.METHOD)
             is_union = record.kind == Kind.UNION
-            return Type("record", name, size, alignment, is_union=is_union, members=members)
+            return Type(
+                "record", name, size, alignment, is_union=is_union, record=self._record(record)
+            )
         return Type("bool" if kind == _BOOL else "int", name, size, alignment)
 
     def _inner(self, step: "type[NativeType]", written: NativeType) -> Type:
         """The pointee or element, under the name that the source gives it where there is one."""
         inner = step(written)
         return self.convert(inner if inner.kind else step(clang.getCanonicalType(written)))
-
-
-def field_names(cursor: Cursor) -> tuple[str, ...]:
-    """The fields of the record that an expression makes."""
-    record = clang.getTypeDeclaration(clang.getCanonicalType(clang.getCursorType(cursor)))
-    return member_names(record, Kind.FIELD)
-
-
-def member_names(record: Cursor, *kinds: int) -> tuple[str, ...]:
-    return tuple(child.spelling for child in children_of(record) if child.kind in kinds)
 
 
 def _name(native: NativeType) -> str:

@@ -1,33 +1,30 @@
-"""Calls and launches in a symbolic run. A project's own helpers are run in place."""
+"""Calls in a symbolic run. A project's own helpers are run in place."""
 
 import re
-from collections import Counter
-from itertools import chain, repeat
+from abc import abstractmethod
+from collections.abc import Sequence
 
-from nfc_tools.lint.analysis.algebra import conjuncts, field, negate, pointer, with_field
-from nfc_tools.lint.analysis.events import (
-    Context,
-    Dim3,
-    Exit,
-    Invocation,
-    KernelLaunch,
-    Scope,
-    Value,
-)
+from nfc_tools.lint.analysis.algebra import pointer
+from nfc_tools.lint.analysis.events import Context, Exit, Invocation, Scope, Value
 from nfc_tools.lint.analysis.library import Library, may_synchronise
 from nfc_tools.lint.analysis.memory import is_pointer
-from nfc_tools.lint.analysis.operations import dim3
 from nfc_tools.lint.analysis.state import Argument, Cell, Place
 from nfc_tools.lint.analysis.terms import RUNTIME, ZERO, Term, fresh, make
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source import model
-from nfc_tools.source.model import UNKNOWN, Function, FunctionName, Node, Span, Type, Variable
+from nfc_tools.source.model import (
+    UNKNOWN,
+    Expression,
+    Function,
+    FunctionName,
+    Node,
+    Type,
+    Variable,
+)
 
 # The usual wrapper that gives each instance of a template its own `extern __shared__` array.
-_SHARED_MEMORY = re.compile(r"\bSharedMem(?:ory)?<")
-_DIM3 = Type("record", "dim3")
-# Nested dispatch macros copy one launch hundreds of times.
-_MAX_COPIES = 8
+SHARED_MEMORY = re.compile(r"\bSharedMem(?:ory)?<")
+
 _MAX_DEPTH = 10
 # Past this many events, helpers count as code that may do anything.
 _MAX_EVENTS = 15_000
@@ -40,68 +37,113 @@ def template_values(term: Term) -> list[Value]:
     return [Value(argument, model.INT) for argument in term.args]
 
 
+def dynamic_shared() -> Value:
+    return Value(pointer(make("dynamic"), ZERO), Type("pointer", element=UNKNOWN))
+
+
+def gives_place(function: Function) -> bool:
+    """Whether a call can be assigned to. Its run then returns an address."""
+    return function.result.is_reference and not function.result.is_const
+
+
+def deduced(parameters: list[Variable], given: Sequence[Value]) -> dict[str, Type]:
+    """What pointer arguments show of a template's type parameters."""
+    bound = {}
+    for parameter, value in zip(parameters, given, strict=False):
+        open_type, actual = parameter.type.element, value.type.element
+        is_open = open_type and open_type.kind == "unknown" and open_type.name.isidentifier()
+        if open_type and is_open and actual and actual.name and not actual.element:
+            # An index type is the caller's choice, so only its size is taken.
+            sized = Type("unknown", open_type.name, actual.size, actual.alignment)
+            bound[open_type.name] = sized if actual.kind in ("int", "bool") else actual
+    return bound
+
+
+def only_fitting(functions: Sequence[Function], count: int) -> Function | None:
+    """Of a method and its `const` twin, the one that can be assigned to."""
+    fitting = [each for each in functions if _takes(each, count)]
+    if len(fitting) == 2 and gives_place(fitting[0]) != gives_place(fitting[1]):
+        return max(fitting, key=gives_place)
+    return fitting[0] if len(fitting) == 1 else None
+
+
 class Calls(Library):
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace)
         self.running = [trace.function]
-        self._copies: Counter[Span] = Counter()
         self.inlined: set[Function] = set()
+        self._packs: dict[Term, list[Argument]] = {}
 
     def function_name(self, node: FunctionName) -> Value:
-        values = (self.evaluate(each).term for each in node.template_values)
+        values = [self.evaluate(each).term for each in node.template_values]
         return Value(make("function", *values, label=node), UNKNOWN)
 
     def lambda_value(self, node: model.Lambda) -> Value:
         return Value(make("lambda", label=node.function), UNKNOWN)
 
-    def construct(self, node: model.Construct) -> Value:
-        kind = node.type
-        places = [self.place(argument) for argument in node.arguments]
-        if places and (collective := self.collective(kind, places[0])):
-            return collective
-        if not places and _SHARED_MEMORY.search(kind.name):
-            return _dynamic_shared()
-        values = [self.load(*each) for each in zip(places, node.arguments, strict=True)]
-        if kind.name == "dim3" and (not values or values[0].type.name != "dim3"):
-            extents = (self.convert(value, model.INT, node, "cast") for value in values)
-            return Value(dim3(*(extent.term for extent in extents)), kind)
-        if len(values) == 1 and (kind.kind != "record" or kind.name == values[0].type.name):
-            return self.convert(values[0], kind, node, "cast")
-        if not values and kind.kind != "record":
-            return Value(ZERO, kind)
-        if not node.fields:
-            return Value(fresh("result", *(value.term for value in values), flags=RUNTIME), kind)
-        term = make("record")
-        for name, value in zip(node.fields, values, strict=False):
-            term = with_field(term, name, value.term)
-        return Value(term, kind)
-
-    def call(self, node: model.Call) -> Value:
+    def call(self, node: model.Call) -> Place:
         is_discarded = self.discarded is node
         callee, receiver = self._callee(node)
         name = callee.label.name if isinstance(callee.label, FunctionName) else ""
         if self.is_folding and (unknown := self._unknown_constant(node, callee)):
             return unknown
-        if receiver and not node.arguments and _SHARED_MEMORY.search(_type_name(node.receiver)):
-            return _dynamic_shared()
-        function = self._target(callee, len(node.arguments))
-        runs = function if function and self._can_run(function) else None
-        # What is bound to a reference is only read when the callee reads it.
-        bound = [each.type.is_reference for each in runs.definition.parameters] if runs else []
-        arguments = []
-        for written, is_bound in zip(node.arguments, chain(bound, repeat(False)), strict=False):
-            place = self.place(written)
-            is_unread = is_bound and isinstance(place, Cell)
-            value = Value(ZERO, place.type) if is_unread else self.load(place, written)
-            arguments.append(Argument(written, place, value))
+        if receiver and not node.arguments and SHARED_MEMORY.search(receiver.type.name):
+            return dynamic_shared()
+        places = self.places_of(node.arguments)
+        function = self.target(callee, len(places))
+        runs = function if function and self.can_run(function) else None
+        arguments = self.arguments(places, runs)
         context, values = self.context, [each.value for each in arguments]
-        result = None if receiver else self.intrinsic(node, name.rpartition("::")[2], values)
+        result: Place | None = None
+        if receiver is None:
+            result = self.intrinsic(node, name.rpartition("::")[2], values)
+        if name.startswith("cudaLaunch"):
+            self.launch_by_call(node, name, values)
         if result is None and runs:
-            result = self._run(node, callee, runs, receiver, arguments)
+            result = self.run_in_place(node, callee, runs, receiver, arguments)
         elif result is None:
             result = self._pass_over(node, callee, function, receiver, arguments)
-        self.record(Invocation(node, context, name, values, result.term, is_discarded))
+        term = result.term if isinstance(result, Value) else ZERO
+        self.record(Invocation(node, context, name, values, term, is_discarded))
         return result
+
+    @abstractmethod
+    def launch_by_call(self, node: model.Call, name: str, values: list[Value]) -> None: ...
+
+    def run_method(
+        self, node: Node, owner: Place, name: str, given: list[Argument]
+    ) -> Place | None:
+        record = owner.type.record
+        method = only_fitting(record.methods(name), len(given)) if record else None
+        if method is None or not self.can_run(method):
+            return None
+        return self.run_in_place(node, self.naming(node, method), method, owner, given)
+
+    def naming(self, node: Node, *functions: Function) -> Term:
+        return make("function", label=FunctionName(node.origin, functions[0].name, functions))
+
+    def places_of(self, written: Sequence[Expression]) -> list[tuple[Expression, Place]]:
+        """The arguments of a call, with a parameter pack spread out."""
+        found: list[tuple[Expression, Place]] = []
+        for node in written:
+            is_pack = isinstance(node, model.Expansion)
+            place = self.place(node.pattern if isinstance(node, model.Expansion) else node)
+            pack = self._packs.get(self.load(place, node).term) if is_pack else None
+            found += [(node, place)] if pack is None else [(node, each.value) for each in pack]
+        return found
+
+    def arguments(
+        self, places: list[tuple[Expression, Place]], callee: Function | None
+    ) -> list[Argument]:
+        """What is bound to a reference is only read when the callee reads it."""
+        parameters = callee.definition.parameters if callee else []
+        found = []
+        for position, (node, place) in enumerate(places):
+            is_bound = position < len(parameters) and parameters[position].type.is_reference
+            is_unread = is_bound and isinstance(place, Cell) and place.type.kind != "array"
+            value = Value(ZERO, place.type) if is_unread else self.load(place, node)
+            found.append(Argument(node, place, value))
+        return found
 
     def _unknown_constant(self, node: model.Call, callee: Term) -> Value | None:
         """Tables of tile sizes are long, and say nothing until the template arguments are known."""
@@ -113,18 +155,26 @@ class Calls(Library):
         return Value(make("template", label=(callee.label.name, terms)), node.type)
 
     def _callee(self, node: model.Call) -> tuple[Term, Place | None]:
-        receiver = self.place(node.receiver) if node.receiver else None
-        callee = self.evaluate(node.callee).term
-        if receiver is None or isinstance(receiver, Cell):
-            return callee, receiver
-        owner = self.load(receiver, node)
-        if owner.term.op in ("lambda", "function"):
-            return owner.term, None
-        # A foreign object's method is none of the project's, whatever its name.
-        is_foreign = "::" in receiver.type.name and receiver.type.kind == "unknown"
-        if is_foreign and isinstance(callee.label, FunctionName):
-            callee = make("function", label=FunctionName(node.origin, callee.label.name))
-        return callee, self.pointee(owner) if is_pointer(owner) else receiver
+        if node.receiver is None:
+            if not isinstance(node.callee, model.Name):
+                return self.evaluate(node.callee).term, None
+            called = self.place(node.callee)
+            if called.type.record and (methods := called.type.record.methods("operator()")):
+                return self.naming(node, *methods), called
+            return self.load(called, node.callee).term, None
+        receiver, callee = self.place(node.receiver), self.evaluate(node.callee).term
+        if not isinstance(receiver, Cell):
+            owner = self.load(receiver, node)
+            if owner.term.op in ("lambda", "function"):
+                return owner.term, None
+            receiver = self.pointee(owner) if is_pointer(owner) else receiver
+        named, kind = callee.label, receiver.type
+        if isinstance(named, FunctionName) and named.is_by_name:
+            # A foreign object's method is none of the project's, whatever its name.
+            own = kind.record.methods(named.name) if kind.record else ()
+            if own or ("::" in kind.name and kind.kind == "unknown" and not kind.record):
+                callee = make("function", label=FunctionName(node.origin, named.name, own))
+        return callee, receiver
 
     def _pass_over(
         self,
@@ -136,8 +186,8 @@ class Calls(Library):
     ) -> Value:
         """A call whose body is not run. A lambda that it is given is run once."""
         for term in (argument.value.term for argument in arguments):
-            if isinstance(term.label, Function) and self._can_run(term.label):
-                self._run(node, term, term.label, None, [])
+            if isinstance(term.label, Function) and self.can_run(term.label):
+                self.run_in_place(node, term, term.label, None, [])
         parameters = function.definition.parameters if function else []
         for parameter, argument in zip(parameters, arguments, strict=False):
             self.convert(argument.value, parameter.type, argument.node, "argument")
@@ -151,39 +201,6 @@ class Calls(Library):
         result = self.external(node, name, receiver, arguments)
         return result if node.type.kind == "unknown" else Value(result.term, node.type)
 
-    def launch(self, node: model.Launch) -> Value:
-        place = node.origin.span()
-        self._copies[place] += 1
-        if self._copies[place] > _MAX_COPIES:
-            return Value(ZERO, UNKNOWN)
-        callee = self.evaluate(node.kernel).term
-        while callee.op == "select":
-            # Of the kernels that a pointer may name, the first that the path here allows.
-            condition, then, otherwise = callee.args
-            known = set(self.context.guards)
-            parts = (condition, *conjuncts(condition))
-            is_ruled_out = any(known.issuperset(conjuncts(negate(part))) for part in parts)
-            callee = otherwise if is_ruled_out else then
-        configuration = [self.evaluate(each) for each in node.configuration]
-        arguments = [self.evaluate(each) for each in node.arguments]
-        kernel = self._target(callee, len(arguments))
-        if kernel:
-            for index, parameter in enumerate(kernel.definition.parameters[: len(arguments)]):
-                written = node.arguments[index]
-                arguments[index] = self.convert(
-                    arguments[index], parameter.type, written, "argument"
-                )
-        if len(configuration) >= 2:
-            grid, block = (self._extents(node, value) for value in configuration[:2])
-            name = callee.label.name if isinstance(callee.label, FunctionName) else ""
-            values = template_values(callee) if name else []
-            self.record(
-                KernelLaunch(
-                    node, self.context, kernel, name, values, configuration, grid, block, arguments
-                )
-            )
-        return Value(ZERO, UNKNOWN)
-
     def bind_template(self, function: Function, values: list[Value]) -> None:
         for index, parameter in enumerate(function.definition.template_values):
             if index < len(values):
@@ -191,11 +208,7 @@ class Calls(Library):
             else:
                 self.values[parameter] = self.unknown(parameter)
 
-    def _extents(self, node: Node, value: Value) -> Dim3:
-        term = self.convert(value, _DIM3, node).term
-        return field(term, "x"), field(term, "y"), field(term, "z")
-
-    def _target(self, callee: Term, count: int) -> Function | None:
+    def target(self, callee: Term, count: int) -> Function | None:
         if isinstance(callee.label, Function):
             return callee.label
         if not isinstance(callee.label, FunctionName):
@@ -210,36 +223,31 @@ class Calls(Library):
             fitting.sort(key=lambda each: abs(len(each.definition.template_values) - wanted))
         return fitting[0] if fitting else None
 
-    def _can_run(self, function: Function | None) -> bool:
-        if function is None or function.definition.body is None or function in self.running:
+    def can_run(self, function: Function) -> bool:
+        if function.definition.body is None or function in self.running:
             return False
         if len(self.running) > _MAX_DEPTH or len(self.trace.events) > _MAX_EVENTS:
             return False
         effects = function.definition.effects
         if self.trace.on_device or function.name == "lambda":
             return len(effects) <= _MAX_DEVICE_EFFECTS
-        return len(effects) <= _MAX_HOST_EFFECTS and not any(
-            isinstance(each, model.Launch) and isinstance(each.kernel, FunctionName)
-            for each in effects
-        )
+        return len(effects) <= _MAX_HOST_EFFECTS and not any(map(_is_complete_launch, effects))
 
-    def _run(
+    def run_in_place(
         self,
         node: Node,
         callee: Term,
         function: Function,
         receiver: Place | None,
         arguments: list[Argument],
-    ) -> Value:
+    ) -> Place:
         definition = function.definition
         assert definition.body is not None
-        saved = self.flow, self.receiver, self.instance
+        saved = self.flow, self.receiver, self.instance, self.bound_types
         outer = self.context
         if isinstance(callee.label, FunctionName):
-            self.bind_template(function, template_values(callee))
-            types = tuple(value.type.name for *_, value in arguments if function.is_template)
-            self.instance = (callee.args, callee.label.template_types, types)
-            self.receiver = receiver
+            self._enter(callee, callee.label, function, [each.value for each in arguments])
+            self.receiver = receiver or (self.receiver if function.owner else None)
         self._bind(definition.parameters, arguments)
         scope = Scope(node, outer, "return", [])
         inside = outer.function if callee.op == "lambda" else function
@@ -248,9 +256,9 @@ class Calls(Library):
         self.running.append(function)
         self.inlined.add(function)
         self.execute(definition.body)
-        result = self.rejoin("return", since, outer)
+        result, kind = self.rejoin("return", since, outer), self.resolved(function.result)
         self.running.pop()
-        self.flow, self.receiver, self.instance = saved
+        self.flow, self.receiver, self.instance, self.bound_types = saved
         if not all(isinstance(event, Exit) and event.kind == "return" for event in scope.body):
             self.flow.append(scope)
         if not self.is_reachable and self.trace.on_device:
@@ -260,32 +268,61 @@ class Calls(Library):
             if isinstance(variable, Variable):
                 self.values.pop(variable, None)
         if result is None:
-            return Value(fresh("result", flags=RUNTIME), function.result)
-        return self.convert(result, function.result, node, "argument")
+            return Value(fresh("result", flags=RUNTIME), kind)
+        if not gives_place(function):
+            return self.convert(result, kind, node, "argument")
+        if result.term.op in ("pointer", "reference"):
+            return self.pointee(result)
+        return Value(fresh("result", result.term, flags=RUNTIME | self.unsure), kind)
 
-    def _bind(self, parameters: list[model.Variable], arguments: list[Argument]) -> None:
-        for parameter, (written, place, value) in zip(parameters, arguments, strict=False):
+    def _enter(
+        self, callee: Term, named: FunctionName, function: Function, given: list[Value]
+    ) -> None:
+        """Sets the template arguments for a call."""
+        self.bind_template(function, template_values(callee))
+        types = tuple(value.type.name for value in given) if function.is_template else ()
+        self.instance = (callee.args, named.template_types, types)
+        if function.is_template:
+            outer = self.bound_types
+            handed_on = {name: outer[name] for name in named.template_types if name in outer}
+            self.bound_types = handed_on | deduced(function.definition.parameters, given)
+
+    def _bind(self, parameters: list[Variable], arguments: list[Argument]) -> None:
+        for position, parameter in enumerate(parameters):
             self.places.pop(parameter, None)
-            if parameter.type.is_reference and not isinstance(place, Value):
-                self.places[parameter] = place
+            if _is_pack(parameter):
+                pack = fresh("result", flags=RUNTIME | self.unsure)
+                self.values[parameter] = Value(pack, UNKNOWN)
+                rest = self.arguments([each[:2] for each in arguments[position:]], None)
+                self._packs[pack] = rest
+            elif position >= len(arguments):
+                default = parameter.initializer
+                self.values[parameter] = (
+                    self.evaluate(default) if default else self.unknown(parameter)
+                )
+            elif parameter.type.is_reference and not isinstance(arguments[position].place, Value):
+                self.places[parameter] = arguments[position].place
             else:
+                written, _, value = arguments[position]
                 self.values[parameter] = self.convert(value, parameter.type, written, "argument")
-        for parameter in parameters[len(arguments) :]:
-            self.places.pop(parameter, None)
-            default = parameter.initializer
-            self.values[parameter] = self.evaluate(default) if default else self.unknown(parameter)
 
 
-def _dynamic_shared() -> Value:
-    return Value(pointer(make("dynamic"), ZERO), Type("pointer", element=UNKNOWN))
+def _is_complete_launch(effect: Node) -> bool:
+    """Whether this is a launch for which a caller supplies neither the kernel nor the grid."""
+    if not isinstance(effect, model.Launch) or not isinstance(effect.kernel, FunctionName):
+        return False
+    grid = effect.configuration[0] if effect.configuration else None
+    return not isinstance(grid, model.Name) or grid.variable.storage != "parameter"
 
 
-def _type_name(node: model.Expression | None) -> str:
-    return node.variable.type.name if isinstance(node, model.Name) else ""
+def _is_pack(parameter: Variable) -> bool:
+    return parameter.type.name.endswith("...")
 
 
 def _takes(function: Function, count: int) -> bool:
     parameters = function.definition.parameters
+    if count == len(parameters):
+        return True
     required = sum(parameter.initializer is None for parameter in parameters)
-    is_variadic = bool(parameters) and parameters[-1].type.name.endswith("...")
+    is_variadic = bool(parameters) and _is_pack(parameters[-1])
     return required - is_variadic <= count and (count <= len(parameters) or is_variadic)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, partial
 from itertools import product
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from nfc_tools.lint.analysis.events import Access, Repeat
 from nfc_tools.lint.analysis.sampling import (
     DISTINCT_UNKNOWNS,
     EQUAL_UNKNOWNS,
+    NEAR_UNKNOWNS,
     WARP_SIZE,
     Block,
     Sample,
@@ -28,6 +30,7 @@ from nfc_tools.lint.analysis.terms import (
     Term,
     add,
     atoms_of,
+    flags_of,
     remembered,
     subtract,
 )
@@ -70,7 +73,7 @@ class Collisions:
     def __init__(self, trace: Trace, synchronised: set[Repeat]) -> None:
         """Threads keep in step in `synchronised` loops, and are on any trips of the others."""
         self._synchronised = synchronised
-        self._blocks = [Block(trace, each) for each in (EQUAL_UNKNOWNS, DISTINCT_UNKNOWNS)]
+        self._block = cache(partial(Block, trace))
         self._footprints: dict[object, tuple[Footprint, int]] = {}
 
     def find(self, first: Access, since: Earlier, second: Access) -> Collision | None:
@@ -115,7 +118,9 @@ class Collisions:
         used = counters_in(one.offset, other.offset, *one.guards, *other.guards)
         in_step = tuple(counter for counter in shared if counter in used)
         found = None
-        for block in self._blocks:
+        is_mirrored = _is_mirrored(one.offset) != _is_mirrored(other.offset)
+        for scenario in (EQUAL_UNKNOWNS, NEAR_UNKNOWNS if is_mirrored else DISTINCT_UNKNOWNS):
+            block = self._block(scenario)
             first, second = (self._footprint(block, side, in_step) for side in (one, other))
             if not first[0] or not second[0]:
                 continue
@@ -173,6 +178,14 @@ def _meetings(
         for part in range(0, min(wide[1], 16 * narrow[1]), narrow[1]):
             if others := narrow[0].get((address + part, *trips)):
                 yield from product((threads[0], threads[-1]), (others[0], others[-1]))
+
+
+def _is_mirrored(offset: Term) -> bool:
+    """Whether threads count down from a size."""
+    return bool(offset.flags & RUNTIME) and any(
+        coefficient < 0 and flags_of(atoms) & (THREAD | RUNTIME) == THREAD
+        for atoms, coefficient in offset.parts.items()
+    )
 
 
 def _may_overlap(first: Access, second: Access) -> bool:

@@ -195,7 +195,7 @@ def nested(events: list[Event]) -> list[Event]:
 
 def region_of(base: Term) -> Term:
     """The variable or pointer that `base`, which may be a member of it, belongs to."""
-    while base.op == "member":
+    while base.op in ("member", "scalar"):
         base = base.args[0]
     return base
 

@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
-from nfc_tools.lint.analysis.algebra import apply, field
+from nfc_tools.lint.analysis.algebra import apply
+from nfc_tools.lint.analysis.calls import deduced, gives_place
 from nfc_tools.lint.analysis.events import Declared, Dim3, Exit, KernelLaunch, Scope, Value
 from nfc_tools.lint.analysis.loops import Loops
+from nfc_tools.lint.analysis.memory import size_of
 from nfc_tools.lint.analysis.operations import dim3
+from nfc_tools.lint.analysis.sampling import WARP_SIZE
 from nfc_tools.lint.analysis.state import Departure
 from nfc_tools.lint.analysis.terms import BLOCK, ONE, RUNTIME, THREAD, ZERO, Term, constant, make
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source import model
-from nfc_tools.source.model import LONG, Expression, Node, Variable
+from nfc_tools.source.model import INT, LONG, Expression, Node, Type, Variable
 
 _BLOCK_BARRIER = re.compile(r"\b(?:bar|barrier)(?:\.cta)?\.sync(?:\.aligned)?\s+0\s*;")
+_LANE = re.compile(r'"\s*mov\.\w+\s+%0\s*,\s*%+laneid\s*;')
 _SYNCHRONISES = re.compile(r"\bbar\.|barrier")
 
 
@@ -26,15 +30,12 @@ class Interpreter(Loops):
         unknown = make("symbol", label="grid", flags=RUNTIME)
         grid = launch.grid if launch else (unknown,) * 3
         self.trace.block = block = _block_shape(launch, axes)
-        self.block = dim3(*block)
-        self.thread = _indices("thread", block, THREAD)
         sizes = (
             make("grid_size", label=each, flags=RUNTIME) for each in zip("xyz", grid, strict=True)
         )
-        self.axes_used: set[str] = set()
-        self._builtins = {
-            "threadIdx": self.thread,
-            "blockDim": self.block,
+        self.builtins = {
+            "threadIdx": _indices("thread", block, THREAD),
+            "blockDim": dim3(*block),
             "blockIdx": _indices("block", grid, BLOCK | RUNTIME),
             "gridDim": dim3(*sizes),
         }
@@ -46,6 +47,8 @@ class Interpreter(Loops):
         if launch:
             self.bind_template(trace.function, launch.template_values)
             self.set_guards(launch.context.guards)
+            if trace.function.is_template:
+                self.bound_types = deduced(definition.parameters, launch.arguments)
         given = launch.arguments if launch else []
         for index, parameter in enumerate(definition.parameters):
             value = self.unknown(parameter)
@@ -71,14 +74,8 @@ class Interpreter(Loops):
             self.discarded = node
             self.evaluate(node)
 
-    def _member_value(self, node: model.Member) -> Value:
-        base = node.base
-        is_foreign = isinstance(base, model.Name) and base.variable.storage == "foreign"
-        if builtin := is_foreign and self._builtins.get(cast(model.Name, base).variable.name):
-            if builtin is self.thread or builtin is self.block:
-                self.axes_used.add(node.name)
-            return Value(field(builtin, node.name), node.type)
-        return self.read(node)
+    def _size(self, node: model.SizeOf) -> Value:
+        return Value(size_of(self.resolved(Type("unknown", node.type_name))), LONG)
 
     def _block(self, node: model.Block) -> None:
         context, flow, since = self.context, self.flow, len(self.departures)
@@ -104,7 +101,11 @@ class Interpreter(Loops):
         )
 
     def _jump(self, node: model.Jump) -> None:
-        result = self.evaluate(node.value) if node.value else None
+        result = None
+        if node.value and len(self.running) > 1 and gives_place(self.running[-1]):
+            result = self.address_of(self.place(node.value))
+        elif node.value:
+            result = self.evaluate(node.value)
         if result and len(self.running) == 1:
             self.convert(result, self.trace.function.result, node)
         self.record(Exit(node, self.context, node.kind), in_flow=True)
@@ -117,7 +118,11 @@ class Interpreter(Loops):
             if value.term.op in ("pointer", "reference"):
                 self.overwrite(self.pointee(value))
         for output in node.outputs:
-            self.overwrite(self.place(output), *(value.term for value in inputs))
+            if _LANE.search(node.text):
+                lane = apply("%", self.thread_rank(), constant(WARP_SIZE))
+                self.store(self.place(output), Value(lane, INT), output)
+            else:
+                self.overwrite(self.place(output), *(value.term for value in inputs))
         if _BLOCK_BARRIER.search(node.text):
             self.barrier(node, "block")
         elif not node.text or _SYNCHRONISES.search(node.text):
@@ -157,7 +162,7 @@ def _as_argument(term: Term) -> Term:
 _EXPRESSIONS: dict[type[Expression], Callable[[Interpreter, Any], Value]] = {
     model.Name: Interpreter.name,
     model.Number: Interpreter.number,
-    model.Member: Interpreter._member_value,
+    model.Member: Interpreter.read,
     model.Index: Interpreter.read,
     model.This: lambda run, node: run.address_of(run.place(node)),
     model.Unary: Interpreter.unary,
@@ -166,11 +171,12 @@ _EXPRESSIONS: dict[type[Expression], Callable[[Interpreter, Any], Value]] = {
     model.Choice: Interpreter.choice,
     model.Cast: Interpreter.cast,
     model.Opaque: Interpreter.opaque,
-    model.SizeOf: lambda _, node: Value(make("sizeof", label=node.type_name), LONG),
+    model.SizeOf: Interpreter._size,
+    model.Expansion: lambda run, node: run.evaluate(node.pattern),
     model.FunctionName: Interpreter.function_name,
     model.Lambda: Interpreter.lambda_value,
     model.Construct: Interpreter.construct,
-    model.Call: Interpreter.call,
+    model.Call: lambda run, node: run.load(run.call(node), node),
     model.Launch: Interpreter.launch,
 }
 _STATEMENTS: dict[type[Node], Callable[[Interpreter, Any], None]] = {

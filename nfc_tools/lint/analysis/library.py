@@ -1,24 +1,20 @@
 """What a symbolic run knows of CUDA's intrinsics and of common libraries, by name."""
 
 import re
-from functools import reduce
 
-from nfc_tools.lint.analysis.algebra import apply, field, truth
-from nfc_tools.lint.analysis.events import Barrier, Exit, Reach, Value, space_of
+from nfc_tools.lint.analysis.algebra import apply, truth
+from nfc_tools.lint.analysis.events import Exit, Reach, Value, space_of
+from nfc_tools.lint.analysis.groups import Groups
 from nfc_tools.lint.analysis.memory import is_pointer
-from nfc_tools.lint.analysis.operations import Operations, common_type
-from nfc_tools.lint.analysis.sampling import WARP_SIZE
+from nfc_tools.lint.analysis.operations import common_type, record_of
 from nfc_tools.lint.analysis.state import Argument, Cell, Place
 from nfc_tools.lint.analysis.terms import (
     DATA,
     ONE,
     RUNTIME,
     THREAD,
-    UNSURE,
     ZERO,
-    Term,
     add,
-    constant,
     fresh,
     make,
     multiply,
@@ -65,25 +61,13 @@ _ABORT = re.compile(
 _MAY_SYNCHRONISE = re.compile(
     r"sync(?<!DependencySync)|barrier|wait|arrive|block_?reduce", re.IGNORECASE
 )
-_BLOCK_ALGORITHMS = ("Reduce", "Scan", "Sort", "Exchange", "Histogram", "Discontinuity")
+_MAKE_VECTOR = re.compile(r"make_(u?(?:int|short|char|longlong)[234])")
+_PASS_ON = ("__builtin_expect", "__builtin_assume_aligned", "forward", "move", "raw_pointer_cast")
 _BY_VALUE = re.compile(r"__\w+|make_\w+|[a-z]+f")
 _SIZE_METHODS = ("size", "numel", "stride", "nbytes")
-_GROUPS: dict[str, Reach] = {
-    "this_thread_block": "block",
-    "this_grid": "grid",
-    "tiled_partition": "warp",
-}
-_GROUP_TYPES: dict[str, Reach] = {
-    "thread_block": "block",
-    "grid_group": "grid",
-    "thread_block_tile": "warp",
-}
 
 
-class Library(Operations):
-    thread: Term
-    block: Term
-
+class Library(Groups):
     def intrinsic(self, node: Node, name: str, arguments: list[Value]) -> Value | None:
         """The result of a call whose meaning the name settles, whoever defines it."""
         terms = [argument.term for argument in arguments]
@@ -120,7 +104,28 @@ class Library(Operations):
         if name in ("__stcs", "__stcg", "__stwb", "__stwt"):
             self.store(self.pointee(first), arguments[-1], node)
             return first
+        if name in ("__mul24", "__umul24") and len(terms) == 2:
+            return Value(multiply(*terms), INT)
+        if name in _PASS_ON and (len(terms) == 1 or name.startswith("__")):
+            return first
+        if name == "memcpy" and self.trace.on_device and len(terms) == 3 and terms[2].value:
+            return self._copy(node, *arguments)
+        if vector := _MAKE_VECTOR.fullmatch(name):
+            return Value(record_of("xyzw", terms), Type("record", vector[1]))
         return Value(first.term, FLOAT) if _CONVERSION.fullmatch(name) else None
+
+    def _copy(self, node: Node, target: Value, source: Value, size: Value) -> Value | None:
+        to, origin = self.pointee(target), self.pointee(source)
+        if not isinstance(to, Cell):
+            return None
+        if isinstance(origin, Cell) and not origin.field:
+            origin = Cell(origin.address, UNKNOWN, size.term)
+        self.store(
+            Cell(to.address, UNKNOWN, to.size if to.field else size.term, to.field),
+            self.load(origin, node),
+            node,
+        )
+        return target
 
     def external(
         self, node: Node, name: str, receiver: Place | None, arguments: list[Argument]
@@ -130,9 +135,15 @@ class Library(Operations):
         terms = [value.term for value in values]
         owner = self.load(receiver, node) if receiver and not isinstance(receiver, Cell) else None
         if owner and owner.term.op == "collective":
-            self._run_collective(node, owner)
-        elif result := self._group_call(node, name, [owner, *values] if owner else values):
+            self.run_collective(node, owner, name, len(values))
+        elif self.trace.on_device and (
+            result := self.group_call(node, name, [owner, *values] if owner else values)
+        ):
             return result
+        elif name == "swap" and len(values) == 2 and not receiver:
+            for argument, value in zip(arguments, reversed(values), strict=True):
+                self.store(argument.place, value, argument.node)
+            return values[0]
         elif len(values) == 2 and _CEILING_DIVISION.fullmatch(name):
             total = subtract(add(terms[0], terms[1]), ONE)
             return self.arithmetic(node, "/", Value(total, values[0].type), values[1])
@@ -143,9 +154,16 @@ class Library(Operations):
                 self.assume(ONE if holds is ZERO else holds)
         elif self.trace.on_device and (_MAY_SYNCHRONISE.search(name) or _any_shared(values)):
             self.barrier(node, "unknown")
+        if self.trace.on_device and not _BY_VALUE.fullmatch(name):
+            # An unknown function may take an element by reference, or an object that points to one.
+            self.escape(
+                *terms, *(each.place.address for each in arguments if isinstance(each.place, Cell))
+            )
         if owner:
+            self.escape(owner.term)
             terms.insert(0, owner.term)
         elif isinstance(receiver, Cell):
+            self.escape(receiver.address)
             terms.insert(0, receiver.address)
         is_size = receiver is not None and name in _SIZE_METHODS
         is_collective = owner is not None and owner.term.op == "collective"
@@ -161,78 +179,6 @@ class Library(Operations):
                 # An unknown function may take its outputs by reference.
                 self.overwrite(place)
         return Value(term, LONG if is_size else UNKNOWN)
-
-    def barrier(self, node: Node, scope: Reach, mask: Term | None = None) -> None:
-        self.record(Barrier(node, self.context, scope, mask), in_flow=True)
-
-    def exchanged(self, term: Term, name: str) -> Term:
-        """A value from other lanes. Most exchanges end with all lanes agreeing."""
-        is_broadcast = name == "__shfl_sync" and not term.flags & DATA
-        return fresh("exchange", term, flags=DATA | RUNTIME | UNSURE * is_broadcast, hides=THREAD)
-
-    def collective(self, kind: Type, storage: Place) -> Value | None:
-        """An object of CUB's that is made from its shared `TempStorage`."""
-        if not isinstance(storage, Cell) or space_of(storage.address.args[0]) != "shared":
-            return None
-        if "cub::" not in kind.name and "Storage" not in storage.type.name:
-            return None
-        is_block = "Block" in kind.name and kind.name.endswith(_BLOCK_ALGORITHMS)
-        # Loads and stores use their storage only when they transpose.
-        is_block |= "Block" in kind.name and b"_TRANSPOSE" in self.trace.file.code
-        scope = "block" if is_block else "warp" if "Warp" in kind.name else "unknown"
-        return Value(make("collective", self.address_of(storage).term, label=scope), kind)
-
-    def _run_collective(self, node: Node, owner: Value) -> None:
-        """CUB's block algorithms write their storage, synchronise, and read it."""
-        storage = Cell(owner.term.args[0], UNKNOWN, ONE)
-        if owner.term.label == "block":
-            self.access(storage, "write", ZERO, node).is_collective = True
-        self.barrier(node, "warp" if owner.term.label == "warp" else "unknown")
-        if owner.term.label == "block":
-            self.access(storage, "read", ZERO, node).is_collective = True
-
-    def _group_call(self, node: Node, name: str, values: list[Value]) -> Value | None:
-        """Cooperative groups. A tile is taken to be a warp unless the source gives its size."""
-        if not self.trace.on_device:
-            return None
-        if name in _GROUPS:
-            return Value(make("group", label=name), UNKNOWN)
-        if not values:
-            return None
-        group = values[0]
-        type_name = group.type.name.rpartition("::")[2]
-        scope = (
-            _GROUPS[str(group.term.label)]
-            if group.term.op == "group"
-            else _GROUP_TYPES.get(type_name)
-        )
-        if scope is None:
-            return None
-        if name == "sync":
-            self.barrier(node, scope)
-            return group
-        if name.startswith(("shfl", "reduce", "inclusive", "exclusive", "ballot", "any", "all")):
-            self.barrier(node, "shuffle")
-            operands = make("reduce", *(value.term for value in values[1:]))
-            return Value(self.exchanged(operands, name), values[min(1, len(values) - 1)].type)
-        threads = [field(self.thread, axis) for axis in "xyz"]
-        extents = [field(self.block, axis) for axis in "xyz"]
-        size = reduce(multiply, extents)
-        rank = add(
-            threads[0], multiply(extents[0], add(threads[1], multiply(extents[1], threads[2])))
-        )
-        warp = constant(WARP_SIZE)
-        known = {
-            "block": {"thread_rank": rank, "size": size, "num_threads": size},
-            "warp": {
-                "thread_rank": apply("%", rank, warp),
-                "meta_group_rank": apply("/", rank, warp),
-                "meta_group_size": apply("/", size, warp),
-                **dict.fromkeys(("size", "num_threads"), warp),
-            },
-        }
-        term = known.get(scope, {}).get(name)
-        return Value(term, INT) if term else None
 
 
 @remembered

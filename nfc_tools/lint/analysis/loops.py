@@ -3,21 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import apply
-from nfc_tools.lint.analysis.calls import Calls
-from nfc_tools.lint.analysis.events import Context, Repeat, Value
+from nfc_tools.lint.analysis.algebra import apply, pointer
+from nfc_tools.lint.analysis.events import Context, Repeat, Value, space_of
+from nfc_tools.lint.analysis.launches import Launches
 from nfc_tools.lint.analysis.memory import is_pointer
 from nfc_tools.lint.analysis.state import Slot, Values
 from nfc_tools.lint.analysis.terms import (
+    DATA,
     ONE,
     RUNTIME,
     TRIP,
+    UNSURE,
     ZERO,
     Term,
     add,
     constant,
     fresh,
     multiply,
+    remembered,
     subtract,
 )
 from nfc_tools.source import model
@@ -26,7 +29,11 @@ from nfc_tools.source.model import Expression, Function, Node, Variable
 Changes = dict[Variable, list[Node]]
 
 
-class Loops(Calls):
+# Puts the second of two arrays that are swapped so far past the first that they never meet.
+_APART = 1 << 40
+
+
+class Loops(Launches):
     def loop(self, node: model.Loop) -> None:
         outer, flow = self.context, self.flow
         event = Repeat(node, outer, fresh("trip", flags=TRIP), ONE, [], {})
@@ -37,8 +44,11 @@ class Loops(Calls):
             for variable, causes in changes.items()
             if variable in self.values and variable not in causes and variable not in self.places
         }
+        regular = _on_every_trip(node) if carried else []
+        swapped = self._swapped(regular, changes, event.counter)
         at_start: Values = {
-            variable: self._on_trip(event, node, variable, changes)
+            variable: swapped.get(variable)
+            or self._on_trip(event, regular, variable, changes)
             or Value(
                 fresh("carried", first.term, event.counter, flags=RUNTIME | self.unsure), first.type
             )
@@ -51,6 +61,8 @@ class Loops(Calls):
         self.flow, since = event.body, len(self.departures)
         if node.condition:
             event.condition = self.test(node.condition)
+        elif node.again and (went_on := self._went_on(node.again, event.counter)):
+            self.assume(went_on)
         if event.condition is not ZERO:
             self.assume(event.condition)
             inside = self.context
@@ -75,13 +87,48 @@ class Loops(Calls):
                 ).term
             self.values[variable] = Value(term, last.type)
 
+    def _went_on(self, test: Expression, trips: Term) -> Term | None:
+        """What the test of a `do` loop says of every trip but the first."""
+        if any(isinstance(part, model.Assign | model.Call) for part in _parts(test)):
+            return None
+        with self.unrecorded():
+            holds = self.test(test)
+        return (
+            None if holds.flags & (DATA | UNSURE) else apply("or", apply("==", trips, ZERO), holds)
+        )
+
+    def _swapped(self, regular: list[Node], changes: Changes, trips: Term) -> dict[Variable, Value]:
+        """Two buffers, or their numbers, that change places on every trip."""
+        found: dict[Variable, Value] = {}
+        odd = apply("%", trips, constant(2))
+        for pair in _swaps(regular):
+            if any(len(changes[each]) != 1 or each not in self.values for each in pair):
+                continue
+            one, other = (self.values[each] for each in pair)
+            if one.type.kind == other.type.kind == "int":
+                distance = subtract(other.term, one.term)
+                ends = add(one.term, multiply(odd, distance)), add(
+                    other.term, multiply(odd, distance), -1
+                )
+            elif (
+                one.term.op == other.term.op == "pointer" and space_of(one.term.args[0]) == "shared"
+            ):
+                (base, start), (other_base, end) = one.term.args, other.term.args
+                distance = subtract(end, start) if base is other_base else constant(_APART)
+                moved = multiply(odd, distance)
+                ends = pointer(one.term, moved), pointer(one.term, subtract(distance, moved))
+            else:
+                continue
+            found |= {each: Value(term, one.type) for each, term in zip(pair, ends, strict=True)}
+        return found
+
     def _on_trip(
-        self, event: Repeat, node: model.Loop, variable: Variable, changes: Changes
+        self, event: Repeat, regular: list[Node], variable: Variable, changes: Changes
     ) -> Value | None:
         """The variable at the start of a trip, if every trip changes it in one simple way."""
         change, *others = changes[variable]
         first, trips = self.values[variable], event.counter
-        if others or not isinstance(change, model.Assign) or change not in _on_every_trip(node):
+        if others or not isinstance(change, model.Assign) or change not in regular:
             return None
         if first.type.kind in ("float", "record") or not isinstance(change.target, model.Name):
             return None
@@ -91,6 +138,8 @@ class Loops(Calls):
                 operator, operand = operand.operator, operand.right
             elif operand.operator == "-" and getattr(operand.right, "variable", None) is variable:
                 operator, operand = "^", operand.left
+        elif not operator and _is_negation(operand, variable):
+            operator, operand = "^", model.Number(operand.origin, 1, model.INT)
         if not operator or not _is_fixed(operand, changes):
             return None
         with self.unrecorded():
@@ -121,12 +170,7 @@ class Loops(Calls):
 
     def _variable_behind(self, target: Expression) -> Variable | None:
         """The variable that a write to `target` changes, unless the write goes to memory."""
-        is_indirect = False
-        while isinstance(target, model.Member | model.Index | model.Unary | model.Cast):
-            is_indirect |= not isinstance(target, model.Cast)
-            target = (
-                target.base if isinstance(target, model.Member | model.Index) else target.operand
-            )
+        target, is_indirect = _root(target)
         if isinstance(target, model.This) and isinstance(self.receiver, Slot):
             return self.receiver.variable
         if not isinstance(target, model.Name):
@@ -140,6 +184,61 @@ class Loops(Calls):
         # A struct that is passed by value is written through the pointers that it holds.
         holds_pointers = variable.storage == "parameter" and not target.variable.type.is_reference
         return None if value and is_indirect and (holds_pointers or is_pointer(value)) else variable
+
+
+def _root(target: Expression) -> tuple[Expression, bool]:
+    """What a write changes a part of, and whether only a part. A pointer field ends the search."""
+    is_indirect = False
+    while isinstance(target, model.Member | model.Index | model.Unary | model.Cast):
+        if is_indirect and isinstance(target, model.Member) and target.type.kind == "pointer":
+            break
+        inner = target.base if isinstance(target, model.Member | model.Index) else target.operand
+        record = inner.variable.type.record if isinstance(inner, model.Name) else None
+        if isinstance(target, model.Index) and record and record.is_view:
+            break
+        is_indirect |= not isinstance(target, model.Cast)
+        target = inner
+    return target, is_indirect
+
+
+@remembered
+def _changes_its_object(method: Function) -> bool:
+    for effect in method.definition.effects:
+        target = getattr(effect, "target", None) or getattr(effect, "receiver", None)
+        if target and isinstance(_root(target)[0], model.This):
+            return True
+    return False
+
+
+def _swaps(regular: list[Node]) -> Iterator[tuple[Variable, ...]]:
+    """`swap(a, b)`, and `t = a; a = b; b = t`."""
+    sources: dict[Variable, Variable] = {}
+    for node in regular:
+        if isinstance(node, model.Call) and _is_swap(node):
+            names = [each.variable for each in node.arguments if isinstance(each, model.Name)]
+            yield from [tuple(names)] * (len(names) == 2)
+            continue
+        target: Node | None = node
+        value = node.initializer if isinstance(node, Variable) else None
+        if isinstance(node, model.Assign) and not node.operator:
+            target, value = getattr(node.target, "variable", None), node.value
+        if isinstance(target, Variable) and isinstance(value, model.Name):
+            sources[target] = value.variable
+            other = sources.get(value.variable)
+            if other and other is not target and sources.get(other) is target:
+                yield target, other
+
+
+def _is_negation(node: Expression, variable: Variable) -> bool:
+    is_not = isinstance(node, model.Unary) and node.operator == "!"
+    return is_not and getattr(model.operands_of(node)[0], "variable", None) is variable
+
+
+def _is_swap(call: model.Call) -> bool:
+    return (
+        isinstance(call.callee, model.FunctionName)
+        and call.callee.name.rpartition("::")[2] == "swap"
+    )
 
 
 def _geometric(operator: str, first: Term, amount: Term, trips: Term) -> Term | None:
@@ -160,25 +259,44 @@ def _targets(effect: Node) -> Iterator[Expression]:
     elif isinstance(effect, model.Assembly):
         yield from effect.outputs
     elif isinstance(effect, model.Call) and isinstance(effect.callee, model.FunctionName):
+        if _is_swap(effect):
+            yield from effect.arguments
+            return
         for function in effect.callee.candidates:
             definition = function.definition
             for parameter, argument in zip(definition.parameters, effect.arguments, strict=False):
                 if parameter.type.is_reference and not parameter.type.is_const:
                     yield argument
-            if effect.receiver and any(isinstance(e, model.Assign) for e in definition.effects):
+            if effect.receiver and _changes_its_object(function):
                 yield effect.receiver
 
 
 def _on_every_trip(loop: model.Loop) -> list[Node]:
-    found = list(loop.body.statements) if isinstance(loop.body, model.Block) else [loop.body]
-    step = loop.step
-    while isinstance(step, model.Binary) and step.operator == ",":
-        found.append(step.right)
-        step = step.left
-    return [*found, step] if step else found
+    """The declarations, assignments and calls that no condition holds back, in order."""
+    found: list[Node] = []
+    pending: list[Node | None] = [loop.step, loop.body, loop.condition]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Variable | model.Assign | model.Call):
+            found.append(node)
+        if isinstance(node, model.Block) and not node.is_breakable:
+            pending += reversed(node.statements)
+        elif isinstance(node, Variable):
+            pending.append(node.initializer)
+        elif isinstance(node, model.If | model.Choice):
+            pending.append(node.condition)
+        elif isinstance(node, Expression) and getattr(node, "operator", "") not in ("&&", "||"):
+            pending += model.operands_of(node)
+    return found
+
+
+def _parts(node: Expression) -> Iterator[Expression]:
+    yield node
+    for part in model.operands_of(node):
+        yield from _parts(part)
 
 
 def _is_fixed(node: Expression, changes: Changes) -> bool:
-    if isinstance(node, model.Name):
-        return node.variable not in changes
-    return all(_is_fixed(part, changes) for part in model.operands_of(node))
+    return not any(
+        isinstance(part, model.Name) and part.variable in changes for part in _parts(node)
+    )

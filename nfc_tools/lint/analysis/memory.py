@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from functools import reduce
 
-from nfc_tools.lint.analysis.algebra import field, pointer, with_field
+from nfc_tools.lint.analysis.algebra import apply, field, pointer, select, with_field
 from nfc_tools.lint.analysis.events import (
     Access,
     Declared,
@@ -14,7 +14,7 @@ from nfc_tools.lint.analysis.events import (
     region_of,
     space_of,
 )
-from nfc_tools.lint.analysis.state import Cell, Place, Slot, State
+from nfc_tools.lint.analysis.state import Argument, Cell, Place, Slot, State
 from nfc_tools.lint.analysis.terms import (
     DATA,
     ONE,
@@ -23,9 +23,11 @@ from nfc_tools.lint.analysis.terms import (
     ZERO,
     Term,
     constant,
+    exact_quotient,
     fresh,
     make,
     multiply,
+    walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source import model
@@ -65,13 +67,18 @@ class Memory(State):
         self._stores: Counter[Term] = Counter()
         self._last_stored: dict[Term, Term] = {}
         self._this = Variable(trace.function.origin, "this", UNKNOWN, "parameter")
+        # The types of pointers that are kept in fields, which a class template does not give.
+        self._held: dict[Term, Type] = {}
+        # `threadIdx` and its like, by name, and the axes of the block that the code looks at.
+        self.builtins: dict[str, Term] = {}
+        self.axes_used: set[str] = set()
 
     def place(self, node: Expression) -> Place:
         if isinstance(node, model.Name):
             variable = node.variable
             if variable not in self.values and variable not in self.places:
                 self._declare_outer(variable)
-            return self.places.get(variable) or Slot(variable, (), variable.type)
+            return self.places.get(variable) or Slot(variable, (), self.values[variable].type)
         if isinstance(node, model.Index):
             return self._element(node)
         if isinstance(node, model.Member):
@@ -85,10 +92,18 @@ class Memory(State):
         if isinstance(node, model.Cast) and node.type.is_reference:
             inner = self.place(node.operand)
             if isinstance(inner, Cell):
-                address = self.convert(self.address_of(inner), _pointer_to(node.type), node, "cast")
+                address = self.convert(
+                    self.address_of(inner), _pointer_to(self.resolved(node.type)), node, "cast"
+                )
                 return self.pointee(address)
             return inner
+        if isinstance(node, model.Call):
+            return self.call(node)
         return self.evaluate(node)
+
+    def axes_named(self) -> list[str]:
+        """The axes that the running function may take from a copy of `threadIdx`."""
+        return re.findall(r"\.([yz])\b", self.trace.file.text(self.context.function))
 
     def load(self, place: Place, node: Node) -> Value:
         if isinstance(place, Value):
@@ -97,16 +112,17 @@ class Memory(State):
             value = self.values.get(place.variable) or self.unknown(place.variable)
             if not place.path:
                 return value
-            return Value(reduce(field, place.path, value.term), place.type)
+            term, element = reduce(field, place.path, value.term), place.type.element
+            is_open = element and not element.size
+            return Value(term, self._held.get(term, place.type) if is_open else place.type)
         if place.type.kind == "array":
             return Value(self._array_address(place), place.type)
         base, offset = place.address.args
         region = region_of(base)
         if region.op == "local":
             contents = self.values.get(region)
-            term = make(
-                "element", contents.term if contents else ZERO, offset, flags=DATA | self.unsure
-            )
+            whole = contents.term if contents else ZERO
+            term = _listed(whole, place) or make("element", whole, offset, flags=DATA | self.unsure)
         else:
             # Other threads write shared memory, so it may differ on every trip of a loop.
             is_changing = region.op in ("shared", "dynamic") or place.type.is_volatile
@@ -120,6 +136,8 @@ class Memory(State):
 
     def store(self, place: Place, value: Value, node: Node) -> None:
         if isinstance(place, Cell):
+            if value.type.element:
+                self.escape(value.term)
             region = region_of(place.address.args[0])
             self._stores[region] += 1
             self._last_stored[region] = value.term
@@ -128,13 +146,20 @@ class Memory(State):
             self.access(place, "write", value.term, node)
         elif isinstance(place, Slot):
             if place.path:
+                if value.type.element and value.type.element.size:
+                    self._held[value.term] = _pointer_to(value.type.element)
                 old = self.values.get(place.variable) or self.unknown(place.variable)
                 value = Value(_updated(old.term, place.path, value.term), old.type)
             self.values[place.variable] = value
+        else:
+            # Such as a reference to one of two places.
+            self.escape(*(each.args[0] for each in walk(place.term) if each.op == "load"))
 
     def access(self, cell: Cell, mode: Mode, value: Term, node: Node) -> Access:
         base, offset = cell.address.args
         space = space_of(base)
+        if base.op not in ("symbol", "shared", "dynamic", "local", "member"):
+            self.escape(base)
         event = Access(
             node, self.context, mode, space, base, offset, cell.size, cell.type, cell.field, value
         )
@@ -146,8 +171,16 @@ class Memory(State):
         term = fresh("result", *sources, flags=RUNTIME | self.unsure)
         if isinstance(place, Slot):
             self.store(place, Value(term, place.type), place.variable)
-        elif isinstance(place, Cell) and space_of(place.address.args[0]) == "local":
-            self.values[region_of(place.address.args[0])] = Value(term, UNKNOWN)
+        elif isinstance(place, Cell):
+            self.escape(place.address)
+            if (region := region_of(place.address.args[0])).op == "local":
+                self.values[region] = Value(term, UNKNOWN)
+
+    def escape(self, *terms: Term) -> None:
+        """The arrays that these point into may be written in ways that are not seen."""
+        if self.trace.on_device:
+            found = walk(*terms, stop=("load", "sum"))
+            self.trace.escaped.update(each for each in found if each.op in ("shared", "dynamic"))
 
     def pointee(self, address: Value) -> Place:
         kind = address.type.element or UNKNOWN
@@ -155,12 +188,20 @@ class Memory(State):
         if base.op == "reference":
             assert isinstance(base.label, tuple)
             variable, path = base.label
-            is_whole = base is address.term and kind.size == variable.type.size
+            is_whole = base is address.term and (
+                bool(path) or kind.size == self.resolved(variable.type).size
+            )
             return Slot(variable, path if is_whole else (*path, "[]"), kind)
+        if base.op == "scalar":
+            whole, size = base.args
+            return Cell(pointer(whole, address.term.args[1]), kind, size, str(base.label))
         return Cell(pointer(address.term, ZERO), kind, size_of(kind))
 
     def address_of(self, place: Place) -> Value:
-        if isinstance(place, Cell):
+        if isinstance(place, Cell) and place.field and place.type.kind in _SCALARS:
+            base, offset = place.address.args
+            term = pointer(make("scalar", base, place.size, label=place.field), offset)
+        elif isinstance(place, Cell):
             term = self._array_address(place)
         elif isinstance(place, Slot):
             term = make("reference", label=(place.variable, place.path))
@@ -177,6 +218,8 @@ class Memory(State):
         return Value(term, address.type if address.type.kind == "pointer" else _pointer_to(element))
 
     def unknown(self, variable: Variable) -> Value:
+        if variable.storage == "foreign" and variable.name in self.builtins:
+            return Value(self.builtins[variable.name], variable.type)
         if variable.storage == "template" or (
             variable.storage == "foreign" and variable.type.is_const
         ):
@@ -184,10 +227,10 @@ class Memory(State):
             return Value(make("template", label=variable.name), variable.type)
         is_helper = self.trace.on_device and self.trace.function.side != "kernel"
         flags = RUNTIME | (UNSURE if is_helper and variable.type.kind != "pointer" else 0)
-        return Value(make("symbol", label=variable, flags=flags), variable.type)
+        return Value(make("symbol", label=variable, flags=flags), self.resolved(variable.type))
 
     def declare(self, variable: Variable) -> None:
-        kind, initializer = variable.type, variable.initializer
+        kind, initializer = self.resolved(variable.type), variable.initializer
         if variable.storage == "shared" or kind.kind == "array":
             self._allocate(variable)
             return
@@ -200,6 +243,8 @@ class Memory(State):
             value = self._initial_value(variable, initializer)
         elif not kind.is_const and (kind.kind in _SCALARS or _TYPE_PARAMETER.fullmatch(kind.name)):
             value = Value(make("undefined", label=variable, flags=RUNTIME), kind)
+        elif kind.record:
+            value = self.construct(model.Construct(variable.origin, kind, ()))
         else:
             value = Value(fresh("result", flags=RUNTIME), kind)
         self.values[variable] = value
@@ -208,7 +253,7 @@ class Memory(State):
     def _initial_value(self, variable: Variable, initializer: Expression) -> Value:
         was_folding = self.is_folding
         self.is_folding = was_folding or variable.is_constexpr
-        value = self.convert(self.evaluate(initializer), variable.type, initializer)
+        value = self.convert(self.evaluate(initializer), self.resolved(variable.type), initializer)
         self.is_folding = was_folding
         if variable.is_constexpr and value.term.flags:
             return Value(make("template", label=value.term), value.type)
@@ -230,7 +275,9 @@ class Memory(State):
             self._allocate(variable)
 
     def _allocate(self, variable: Variable) -> None:
-        kind = _with_lengths(variable.type, [self.evaluate(each).term for each in variable.lengths])
+        kind = _with_lengths(
+            self.resolved(variable.type), [self.evaluate(each).term for each in variable.lengths]
+        )
         is_open = kind.kind == "array" and not kind.length and not isinstance(kind, Array)
         if variable.storage == "shared":
             # Every `extern __shared__` array starts at the same address.
@@ -250,6 +297,10 @@ class Memory(State):
     def _element(self, node: model.Index) -> Place:
         owner = self.place(node.base)
         index = self.evaluate(node.index)
+        if owner.type.record and owner.type.record.is_view:
+            given = [Argument(node.index, index, index)]
+            if element := self.run_method(node, owner, "operator[]", given):
+                return element
         if isinstance(owner, Cell) and owner.type.kind in ("unknown", "record"):
             if not owner.field or space_of(owner.address.args[0]) != "shared":
                 return Cell(owner.address, UNKNOWN, owner.size, f"{owner.field}[]")
@@ -276,17 +327,24 @@ class Memory(State):
         return self.pointee(self.advanced(address, index))
 
     def _member(self, node: model.Member) -> Place:
-        owner = self.place(node.base)
+        owner, kind = self.place(node.base), self.resolved(node.type)
+        is_foreign = isinstance(owner, Slot) and owner.variable.storage == "foreign"
+        if isinstance(owner, Slot) and is_foreign and owner.variable.name in self.builtins:
+            if owner.variable.name in ("threadIdx", "blockDim"):
+                self.axes_used.add(node.name)
+            return Value(field(self.builtins[owner.variable.name], node.name), kind)
         if owner.type.element or not isinstance(owner, Cell):
             value = self.load(owner, node.base)
             if is_pointer(value):
                 owner = self.pointee(value)
+        if kind.kind == "unknown" and owner.type.record:
+            kind = self.resolved(owner.type.record.fields.get(node.name, kind))
         if isinstance(owner, Slot):
-            return Slot(owner.variable, (*owner.path, node.name), node.type)
+            return Slot(owner.variable, (*owner.path, node.name), kind)
         if isinstance(owner, Value):
-            return Value(field(owner.term, node.name), node.type)
+            return Value(field(owner.term, node.name), kind)
         name = owner.field if owner.type.is_union else f"{owner.field}.{node.name}"
-        return Cell(owner.address, node.type, owner.size, name)
+        return Cell(owner.address, kind, owner.size, name)
 
     def _array_address(self, cell: Cell) -> Term:
         if not cell.field:
@@ -295,6 +353,15 @@ class Memory(State):
         if cell.size.value is None and space_of(base) == "shared":
             offset = multiply(offset, constant(_STRUCT_SPACING))
         return pointer(make("member", base, label=cell.field), offset)
+
+
+def _listed(contents: Term, cell: Cell) -> Term | None:
+    """An element of a table of two pointers, which is how double buffers are often kept."""
+    if contents.op != "list" or len(contents.args) != 2 or cell.type.kind != "pointer":
+        return None
+    index = exact_quotient(cell.address.args[1], cell.size)
+    chosen = index and select(apply("==", index, ZERO), *contents.args)
+    return chosen if chosen and chosen.op != "select" else None
 
 
 def _updated(record: Term, path: tuple[str, ...], value: Term) -> Term:

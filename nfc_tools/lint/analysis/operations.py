@@ -1,5 +1,9 @@
 """Expressions in a symbolic run, with C++'s conversions between integer widths."""
 
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
 from nfc_tools.lint.analysis import algebra
 from nfc_tools.lint.analysis.algebra import apply, negate, truth, with_field
 from nfc_tools.lint.analysis.events import (
@@ -34,9 +38,13 @@ _INTEGERS = ("int", "bool")
 
 
 def dim3(*extents: Term) -> Term:
-    record = make("dim3")
-    for axis, extent in zip("xyz", (*extents, ONE, ONE, ONE), strict=False):
-        record = with_field(record, axis, extent)
+    return record_of("xyz", (*extents, ONE, ONE, ONE))
+
+
+def record_of(names: Iterable[str], values: Iterable[Term]) -> Term:
+    record = make("record")
+    for name, value in zip(names, values, strict=False):
+        record = with_field(record, name, value)
     return record
 
 
@@ -59,6 +67,8 @@ class Operations(Memory):
         if target.kind == "int":
             if source.kind == "int":
                 return self._resized(value, target, node, how)
+            if is_pointer(value):
+                self.escape(term)
             if source.kind == "float" or is_pointer(value):
                 term = make("truncate" if source.kind == "float" else "address", term)
         elif target.kind == "bool":
@@ -69,7 +79,9 @@ class Operations(Memory):
             if how == "cast" and source.element and source.element.name != target.element.name:
                 self.record(Reinterpretation(node, self.context, value, target.element))
         elif target.name == "dim3" and source.name != "dim3" and term.op != "with":
-            term = dim3(term)
+            term = dim3(*term.args) if term.op == "list" else dim3(term)
+        elif term.op == "list" and target.record and not target.record.constructors:
+            term = record_of(target.record.fields, term.args)
         elif target.kind == "unknown":
             is_deduced = target.name in ("", "auto") or how == "argument"
             is_wrapped = source.element and "::" in target.name
@@ -94,6 +106,8 @@ class Operations(Memory):
 
     def name(self, node: model.Name) -> Value:
         variable = node.variable
+        if variable.storage == "foreign" and variable.name in ("threadIdx", "blockDim"):
+            self.axes_used.update(self.axes_named())
         if variable not in self.places and (value := self.values.get(variable)):
             return value
         return self.read(node)
@@ -107,17 +121,26 @@ class Operations(Memory):
         if not node.operands and "::" in node.text:
             return Value(make("template", label=node.text), UNKNOWN)
         operands = [self.evaluate(operand).term for operand in node.operands]
+        self.escape(*operands)
         flags = RUNTIME | UNSURE * (self.trace.on_device and bool(operands))
         return Value(make("result", *operands, label=node.text or node, flags=flags), UNKNOWN)
 
     def cast(self, node: model.Cast) -> Value:
         if node.type.is_reference:
             return self.read(node)
-        return self.convert(self.evaluate(node.operand), node.type, node, "cast")
+        if node.type.record and isinstance(node.operand, model.Construct):
+            # In a template, the braces of `Span<T>{p}` have no type of their own.
+            return self.construct(replace(node.operand, type=node.type))
+        return self.convert(self.evaluate(node.operand), self.resolved(node.type), node, "cast")
 
     def unary(self, node: model.Unary) -> Value:
         if node.operator == "*":
-            return self.read(node)
+            pointed = (
+                self.values.get(node.operand.variable)
+                if isinstance(node.operand, model.Name)
+                else None
+            )
+            return pointed if pointed and pointed.term.op == "function" else self.read(node)
         if node.operator == "&":
             place = self.place(node.operand)
             is_function = isinstance(place, Value) and place.term.op == "function"
@@ -155,7 +178,13 @@ class Operations(Memory):
             if isinstance(target, Slot) and not target.path and self.context.loops:
                 self.record(Update(node, self.context, target.variable, value.term))
             value = self.arithmetic(node, node.operator, old, value)
-        value = self.convert(value, target.type, node.value)
+        is_variable = isinstance(target, Slot) and not target.path
+        kind = (
+            self.resolved(target.variable.type)
+            if isinstance(target, Slot) and is_variable
+            else target.type
+        )
+        value = self.convert(value, kind, node.value)
         self.store(target, value, node.target)
         return old if node.is_postfix else value
 
@@ -200,6 +229,7 @@ class Operations(Memory):
             for narrow, wide in ((left, right), (right, left)):
                 for product in narrow.products:
                     product.is_beside_wide |= max(map(len, wide.term.parts), default=0) > 1
+                    product.is_beside_wide |= wide.term.op == "load" and operator == "+"
             left, right = self.convert(left, kind, node, "operand"), self.convert(
                 right, kind, node, "operand"
             )

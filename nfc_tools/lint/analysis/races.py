@@ -1,4 +1,4 @@
-"""Races on shared memory: accesses with no barrier between them, and two threads that collide."""
+"""Races inside a block: accesses with no barrier between them, and two threads that collide."""
 
 from collections import defaultdict
 
@@ -20,7 +20,7 @@ from nfc_tools.lint.analysis.events import (
 from nfc_tools.lint.analysis.shapes import name_of
 from nfc_tools.lint.analysis.terms import THREAD, remembered
 from nfc_tools.lint.analysis.trace import Trace
-from nfc_tools.lint.rule import Fault
+from nfc_tools.lint.rule import Fault, is_in_accessor
 
 # The accesses that no barrier has followed yet. None stands for a point that is never reached.
 Pending = dict[Access, Earlier]
@@ -56,14 +56,21 @@ class Race(Struct):
             f"with {missing} in between",
             advice,
             tuple(notes),
+            # Every call of a helper that lacks a barrier shows the same two lines.
+            cause=None if is_in_accessor(first) else (first.node, second.node),
         )
 
 
 @remembered
 def races_in(trace: Trace) -> list[Race]:
-    if not any(access.space == "shared" for access in trace.all(Access)):
+    """Those on shared memory."""
+    return races_among(trace, {each for each in trace.all(Access) if each.space == "shared"})
+
+
+def races_among(trace: Trace, watched: set[Access]) -> list[Race]:
+    if not watched:
         return []
-    search = _Search(trace)
+    search = _Search(trace, watched)
     search.follow(trace.flow, {}, adds=True)
     # One missing barrier leaves many pairs unordered, and the first of them is enough to show it.
     races, seen = [], set[object]()
@@ -79,7 +86,8 @@ def races_in(trace: Trace) -> list[Race]:
 
 
 class _Search:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, watched: set[Access]) -> None:
+        self._watched = watched
         self.races: dict[object, Race] = {}
         self._synchronised = {
             loop
@@ -95,7 +103,7 @@ class _Search:
         for event in events:
             after: Pending | None = pending
             if isinstance(event, Access):
-                if event.space == "shared":
+                if event in self._watched:
                     self._check(event, pending)
                     after = _with(pending, event) if adds else pending
             elif isinstance(event, Barrier):

@@ -51,10 +51,14 @@ EQUAL_UNKNOWNS = Scenario(64, 64, 64)
 DISTINCT_UNKNOWNS = Scenario(128, 128, 1 << 17, spread=1 << 12)
 
 
+# `tile[n - 1 - t]` keeps within a block's reach.
+NEAR_UNKNOWNS = Scenario(128, 128, 96)
+
+
 class Block:
     """A sample of one block's threads."""
 
-    def __init__(self, trace: Trace, scenario: Scenario) -> None:
+    def __init__(self, trace: Trace, scenario: Scenario, *, has_all_threads: bool = False) -> None:
         shape = trace.block
         is_flat = shape[1] is ONE and shape[2] is ONE
         if size := is_flat and not shape[0].value and _size_by_arrays(trace):
@@ -71,7 +75,7 @@ class Block:
         self.threads: list[Thread] = [
             (rank % x, rank // x % y, rank // (x * y))
             for rank in range(count)
-            if rank % x < width and _is_sampled(rank, count)
+            if rank % x < width and (has_all_threads or _is_sampled(rank, count))
         ]
 
     def rank(self, thread: Thread) -> int:

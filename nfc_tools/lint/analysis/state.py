@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import all_of, apply, conjuncts, negate, select
 from nfc_tools.lint.analysis.events import Branch, Context, Event, How, Value
 from nfc_tools.lint.analysis.terms import ONE, UNSURE, ZERO, Term
 from nfc_tools.lint.analysis.trace import Trace
-from nfc_tools.source.model import Expression, Node, Type, Variable
+from nfc_tools.source.model import Call, Construct, Expression, Node, Type, Variable
 
 T = TypeVar("T")
 
@@ -71,6 +72,8 @@ class State(ABC):
         # Tells apart the static variables of two instances of a template.
         self.instance: tuple[object, ...] = ()
         self.receiver: Place | None = None
+        # What the type parameters of the running template stand for, by name.
+        self.bound_types: dict[str, Type] = {}
         # Whether the initialiser of a `constexpr` variable is being run.
         self.is_folding = False
         self.discarded: Node | None = None
@@ -83,6 +86,34 @@ class State(ABC):
 
     @abstractmethod
     def convert(self, value: Value, target: Type, node: Node, how: How = "assignment") -> Value: ...
+
+    @abstractmethod
+    def call(self, node: Call) -> Place: ...
+
+    @abstractmethod
+    def construct(self, node: Construct) -> Value: ...
+
+    @abstractmethod
+    def run_method(
+        self, node: Node, owner: Place, name: str, given: list[Argument]
+    ) -> Place | None:
+        """Runs a method of the owner's class, if just one fits."""
+
+    def resolved(self, kind: Type) -> Type:
+        if not self.bound_types:
+            return kind
+        if kind.element:
+            element = self.resolved(kind.element)
+            return kind if element is kind.element else replace(kind, element=element)
+        bound = self.bound_types.get(kind.name) if kind.kind == "unknown" else None
+        if bound is None:
+            return kind
+        return replace(
+            bound,
+            is_const=kind.is_const,
+            is_volatile=kind.is_volatile,
+            is_reference=kind.is_reference,
+        )
 
     def record(self, event: Event, *, in_flow: bool = False) -> None:
         self.trace.events.append(event)

@@ -36,6 +36,8 @@ class Trace:
         self.events: list[Event] = []
         # For a value read from memory, the last value written to that array.
         self.stored: dict[Term, Term] = {}
+        # The arrays whose address went where the run could not follow it.
+        self.escaped: set[Term] = set()
         self.block: Dim3 = (ONE, ONE, ONE)
         self._ranges: dict[tuple[Term, ...], Ranges] = {}
 

@@ -1,8 +1,8 @@
 """A block can have more than 1,024 threads, at which the launch fails.
 
-The rule finds a fixed shape that is too large, a block sized by an unchecked extent of the data,
-and a grid and block given in each other's place. A block size that the caller chooses is not
-reported.
+The rule finds a fixed shape that is too large, for any kernel or for this one's
+`__launch_bounds__`; a block sized by an unchecked extent of the data; and a grid and block given in
+each other's place. A block size that the caller chooses is not reported.
 
 Wrong:
 
@@ -48,6 +48,7 @@ from nfc_tools.lint.rule import Fault
 
 _MAX_DEPTH = 64
 _CHOSEN = re.compile(r"block|thread|warp|tile|^[xyz]$", re.IGNORECASE)
+_SMALL = re.compile(r"head|expert|radius|^r$")
 _HELP = f"use at most {MAX_BLOCK_SIZE:,} threads, and loop over the rest in the kernel"
 
 
@@ -62,8 +63,33 @@ def check(trace: Trace) -> Iterator[Fault]:
         elif (launch.block[2].value or 0) > _MAX_DEPTH:
             message = f"a block's z extent is at most {_MAX_DEPTH}"
             yield Fault(launch.node, message, "put the large extent in x", severity="error")
+        elif 0 < (bound := _bound(trace, launch)) < (threads.value or 0):
+            message = f"a block of {threads.value} threads is past the kernel's bound of {bound}"
+            yield Fault(launch.node, message, "raise `__launch_bounds__`", severity="error")
         elif threads.flags & RUNTIME and trace.ranges(launch).most(threads) > MAX_BLOCK_SIZE:
             yield from _unbounded(trace, launch)
+
+
+def _bound(trace: Trace, launch: KernelLaunch) -> int:
+    """Of `__launch_bounds__`, where that is a product of numbers and plain constants. Else 0."""
+    if launch.kernel is None or not re.fullmatch(r"[\w\s*()]+", launch.kernel.most_threads):
+        return 0
+    bound = 1
+    for factor in re.findall(rb"\w+", launch.kernel.most_threads.encode()):
+        values = (
+            [factor]
+            if factor.isdigit()
+            else re.findall(rb"\b%b\s*=([^;,>]*)" % factor, trace.file.code)
+        )
+        is_parameter = any(
+            each.name.encode() == factor for each in launch.kernel.definition.template_values
+        )
+        bound *= (
+            int(values[0])
+            if len(values) == 1 and values[0].strip().isdigit() and not is_parameter
+            else 0
+        )
+    return bound
 
 
 def _unbounded(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
@@ -89,12 +115,13 @@ def _is_sized_by_data(trace: Trace, launch: KernelLaunch) -> bool:
         return False
     # A size that the kernel is told about is an extent of the data.
     is_passed = sizes <= sizes_in(*(value.term for value in launch.arguments))
-    return is_validated(launch, *sizes) or (is_passed and not any("head" in name for name in names))
+    return is_validated(launch, *sizes) or (is_passed and not any(map(_SMALL.search, names)))
 
 
 def _is_clamped(launch: KernelLaunch) -> bool:
     return is_capped_at_run_time(launch, *launch.block) or any(
         term.op in ("min", "after", "%")
+        or (term.op == "/" and sizes_in(term.args[0]) & sizes_in(term.args[1]))
         or (term.op == "select" and sizes_in(term.args[0]) & sizes_in(*term.args[1:]))
         for term in walk(*launch.block)
     )

@@ -37,7 +37,13 @@ from collections.abc import Iterator
 from nfc_tools.lint.analysis.algebra import conjuncts
 from nfc_tools.lint.analysis.divergence import Fork, forks_before
 from nfc_tools.lint.analysis.events import Access, Barrier, Repeat, nested
-from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample
+from nfc_tools.lint.analysis.sampling import (
+    DISTINCT_UNKNOWNS,
+    EQUAL_UNKNOWNS,
+    Block,
+    Sample,
+    counters_in,
+)
 from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_divisibility_known, sizes_in
 from nfc_tools.lint.analysis.terms import BLOCK, THREAD, Term, axis_of, exact_quotient, walk
 from nfc_tools.lint.analysis.trace import Trace
@@ -99,8 +105,22 @@ def _splits_block(trace: Trace, fork: Fork) -> bool:
         return not is_divisibility_known(fork.event.context.guards, condition)
     # A template argument may well be the block size, or a multiple of it.
     if has_unknown_constant(condition):
-        return False
+        return _halves_block(trace, fork)
     return not isinstance(fork.event, Repeat) or _trips_differ(trace, fork.event.counter, condition)
+
+
+def _halves_block(trace: Trace, fork: Fork) -> bool:
+    """A step of a reduction tree, or a part of `blockDim`, splits a block of any size."""
+    ops = {term.op for term in walk(fork.condition)}
+    if isinstance(fork.event, Repeat) or ("template" in ops and ops.isdisjoint((">>", "<<"))):
+        return False
+    trips = dict.fromkeys(counters_in(fork.condition)[-1:], range(3))
+    for scenario in (EQUAL_UNKNOWNS, DISTINCT_UNKNOWNS):
+        block = Block(trace, scenario)
+        holds, count = Sample(block, trips).column(fork.condition), len(block.threads)
+        if all(len(set(holds[at : at + count])) == 1 for at in range(0, len(holds), count)):
+            return False
+    return True
 
 
 def _tests_block_shape(fork: Fork, barrier: Barrier) -> bool:

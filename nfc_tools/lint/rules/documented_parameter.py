@@ -59,6 +59,7 @@ def check_file(file: File) -> Iterator[Fault]:
                     Span(file.path, *found.span(1)),
                     f"`{name}` is documented, but is not a parameter",
                     f"did you mean `{close[0]}`?" if close else "rename it, or take it out",
+                    cause=head.end(),
                 )
 
 

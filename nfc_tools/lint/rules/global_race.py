@@ -1,7 +1,10 @@
 """Accesses to global memory that nothing orders, mostly between blocks.
 
-`__syncthreads()` orders one block only. The rule finds four forms:
+`__syncthreads()` orders one block only. The rule finds these forms:
 
+- threads or blocks update one word, or count into bins, without an atomic;
+- one block reads the partial results that the others write in the same launch;
+- threads of one block exchange values with no barrier in between;
 - a word is initialised in the launch in which other blocks update or read it;
 - a block takes its ticket in the last-block idiom before all its threads have stored and fenced;
 - one thread overwrites a word that the rest of its block may not have read yet;
@@ -29,13 +32,15 @@ __global__ void total(const float* data, float* sum) {
 
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import comparisons, negate
-from nfc_tools.lint.analysis.events import Access, Barrier, Branch, Event
+from nfc_tools.lint.analysis.algebra import comparisons, conjuncts, negate
+from nfc_tools.lint.analysis.events import Access, Barrier, Branch, Event, Repeat
+from nfc_tools.lint.analysis.races import races_among
 from nfc_tools.lint.analysis.sampling import WARP_SIZE
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
     ONE,
+    RUNTIME,
     THREAD,
     TRIP,
     UNSURE,
@@ -43,6 +48,7 @@ from nfc_tools.lint.analysis.terms import (
     atoms_of,
     axis_of,
     flags_of,
+    parts_where,
     polynomial,
     subtract,
     walk,
@@ -63,6 +69,16 @@ def check(trace: Trace) -> Iterator[Fault]:
     for access in accesses:
         by_base.setdefault(access.base, []).append(access)
     has_blocks = any(access.offset.flags & BLOCK for access in accesses)
+    # Locks, tickets and code that is not seen may order anything.
+    is_ordered = _has_barrier(trace.events, _ORDERS_GRID) or any(
+        term.op == "atomic" for term in walk(*(each.condition for each in trace.all(Repeat)))
+    )
+    exchanged = {each for group in by_base.values() for each in _exchanges(trace, group)}
+    for race in races_among(trace, exchanged):
+        if race.first.mode != race.second.mode and not race.collision.is_within_warp:
+            yield race.fault(
+                "no barrier", "put `__syncthreads()` between the two, or use a second array"
+            )
     for group in by_base.values():
         for write in (access for access in group if access.mode == "write"):
             others = [other for other in group if other.field == write.field and other is not write]
@@ -70,8 +86,98 @@ def check(trace: Trace) -> Iterator[Fault]:
                 yield from _initialised_in_launch(trace, write, others)
             yield from _overwritten_early(trace, write, others)
             yield from _updated_in_place(trace, write, others)
+            if not is_ordered:
+                yield from _lost_update(trace, write, others)
+                yield from _gathered_early(trace, write, others)
     for atomic in (access for access in accesses if access.mode == "atomic"):
         yield from _early_ticket(trace, atomic, accesses)
+
+
+def _exchanges(trace: Trace, group: list[Access]) -> list[Access]:
+    """The accesses to an array, if threads may read in it what others write."""
+    # A stride that is a number may stand for a block size that is not known.
+    unclear = DATA | UNSURE | TRIP * (not all(extent.value for extent in trace.block))
+    clear = [each for each in group if not each.offset.flags & unclear and each.mode != "atomic"]
+    written, read = (
+        {
+            parts_where(each.offset, lambda flags: not flags & TRIP or flags & THREAD)
+            for each in clear
+            if each.mode == mode
+        }
+        for mode in ("write", "read")
+    )
+    is_exchanged = any(
+        (distance := subtract(one, other)).flags & (THREAD | BLOCK) == THREAD
+        or (distance.flags == TRIP and one.flags & THREAD)
+        for one in written
+        for other in read
+    )
+    return clear if is_exchanged else []
+
+
+def _lost_update(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:
+    """`out[i] += x`, where those that bring different `x` share an `i`."""
+    old = [each for each in others if each.mode == "read" and each.offset is write.offset]
+    if write.value.op not in ("sum", "real+", "max", "min") or not any(
+        each.value in write.value.args for each in old
+    ):
+        return
+    place = (write.base, write.offset, *write.context.guards)
+    if flags_of(place) & UNSURE:
+        return
+    if write.offset.flags & DATA:
+        is_count = len(write.value.args) == 1 and write.offset.flags & THREAD
+        who = "threads that meet in one bin" if is_count else ""
+    else:
+        # A loop that starts at the thread's number leaves the rest of its test to every thread.
+        loops = {each for loop in write.context.loops for each in conjuncts(loop.condition)}
+        picks = (g for g in write.context.guards if g not in loops and not _is_bounds_test(g))
+        apart = set(walk(write.base, write.offset, *picks))
+        brought = (
+            term for term in walk(write.value, stop=("exchange", "reduce")) if term not in apart
+        )
+        ops = {term.op for term in brought}
+        who = (
+            "blocks"
+            if "block" in ops
+            else "threads" if "thread" in ops and write.value.flags & THREAD else ""
+        )
+        if not who and _has_other_blocks(trace, apart):
+            who = "blocks"
+    if who:
+        message = f"{who} update this at once, and all but one update can be lost"
+        yield Fault(write.node, message, "use an atomic, such as `atomicAdd`")
+
+
+def _has_other_blocks(trace: Trace, apart: set[Term]) -> bool:
+    """Whether blocks read different inputs, though nothing in `apart` tells them apart."""
+    is_told_apart = any(term.op == "block" for term in apart)
+    return not is_told_apart and any(each.offset.flags & BLOCK for each in trace.global_accesses)
+
+
+def _is_bounds_test(guard: Term) -> bool:
+    return guard.op == "<" and guard.args[1].flags & (RUNTIME | THREAD | BLOCK) == RUNTIME
+
+
+def _gathered_early(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:
+    """Each block writes its slot, and then some block runs over all the slots."""
+    blocks = [atom for atom in atoms_of(write.offset) if atom.op == "block"]
+    if len(blocks) != 1 or write.offset.flags & (THREAD | TRIP | DATA | UNSURE):
+        return
+    for read in (each for each in others if each.mode == "read"):
+        is_sweep = read.offset.flags & (THREAD | TRIP) and not read.offset.flags & (
+            BLOCK | DATA | UNSURE
+        )
+        limits = {term.op for term in walk(*read.context.guards)}
+        is_over_blocks = "grid_size" in limits or _is_first_block_only(trace, read)
+        if is_sweep and is_over_blocks and "atomic" not in limits and _between(trace, write, read):
+            yield Fault(
+                read.node,
+                "this reads the results of other blocks, which may not have run yet",
+                "finish in a second launch, or let the last block do it",
+                ((write.node, "each block writes its result here"),),
+            )
+            return
 
 
 def _initialised_in_launch(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:

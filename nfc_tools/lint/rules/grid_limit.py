@@ -43,10 +43,10 @@ from nfc_tools.lint.rule import Fault
 
 # Names of counts that stay small, and names that say nothing.
 _FEW = re.compile(
-    r"head|expert|batch|sample|group|split|chan|layer|stream|^n(?:um)?_?seq|^(?:bsz|size|.{0,2})$|\d",
+    r"head|expert|batch|sample|group|split|partition|chan|layer|stream|^n(?:um)?_?seq|^(?:bsz|size|.{0,2})$|\d",
     re.IGNORECASE,
 )
-_TILE = 16
+_TILE = 8
 
 
 def check(trace: Trace) -> Iterator[Fault]:
@@ -77,20 +77,27 @@ def _is_checked(launch: KernelLaunch, extent: Term) -> bool:
 
 
 def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, other: Term) -> bool:
-    if extent.value is not None or launch.grid[0] is ONE:
+    if extent.value is not None:
+        return True
+    divisors = (term.args[1].value or _TILE for term in walk(extent) if term.op == "/")
+    is_tiled = any(divisor >= _TILE for divisor in divisors)
+    if is_tiled and not is_validated(launch, extent):
+        return False
+    if launch.grid[0] is ONE:
         return True
     if other.flags & RUNTIME and trace.ranges(launch).most(other) in (MAX_GRID_YZ, MAX_GRID_YZ + 1):
         return True
     runs = trace.kernel_traces(launch)
     if any(axis in loop.grid_axes for run in runs for loop in run.strided_loops):
         return True
-    divisors = (term.args[1].value or _TILE for term in walk(extent) if term.op == "/")
-    if any(divisor >= _TILE for divisor in divisors):
+    if is_tiled:
         return False
     sizes = sizes_in(extent)
     is_product = any(len(atoms) > 1 for atoms in extent.parts)
     if is_validated(launch, extent) and (is_product or trace.ranges(launch).most(extent) < inf):
         return True
-    is_wide = any(cut.value.term is extent for cut in trace.all(Narrowing))
+    # A framework gives every extent of a tensor in 64 bits, which says nothing of this one.
+    is_given = extent.op == "call" and name_of(extent) == "size"
+    is_wide = not is_given and any(cut.value.term is extent for cut in trace.all(Narrowing))
     names = names_of(trace, sizes)
     return (is_wide or is_product) and not all(map(_FEW.search, names))

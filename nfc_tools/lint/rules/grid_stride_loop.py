@@ -66,6 +66,7 @@ def check(trace: Trace) -> Iterator[Fault]:
                     update.node,
                     f"`{variable.name}` keeps this offset on the next trip of the grid-stride loop",
                     "add the offset to a pointer that is declared inside the loop",
+                    cause=loop.node,
                 )
 
 

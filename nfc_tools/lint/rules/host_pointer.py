@@ -1,7 +1,7 @@
 """Host memory is used where device memory is needed.
 
 The rule finds a kernel that takes a reference, which is the address of the caller's variable; a
-launch that passes the address of a host variable, a host array or memory from `malloc`; a
+launch that passes the address of a host variable, a host array or memory from `malloc` or `new`; a
 `cudaMemset` of a pointer's own address; and a copy whose direction contradicts its pointers.
 
 Wrong:
@@ -86,6 +86,9 @@ def _side(value: Value) -> str:
     base = pointer(value.term, ZERO).args[0]
     if base.op == "local" or (base.op == "call" and base.label in _HOST_ALLOCATORS):
         return "host"
+    # A class may have an `operator new` that gives managed memory.
+    if base.op == "call" and base.label == "new":
+        return "host" if value.type.element and not value.type.element.record else ""
     if base.op == "reference":
         assert isinstance(base.label, tuple)
         variable, path = base.label

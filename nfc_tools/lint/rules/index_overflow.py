@@ -30,7 +30,7 @@ __global__ void clear_rows(float* data, int width) {
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import permutations
 
@@ -41,6 +41,7 @@ from nfc_tools.lint.analysis.events import (
     Division,
     Invocation,
     KernelLaunch,
+    Narrowing,
     Product,
     space_of,
 )
@@ -67,6 +68,7 @@ _SMALL = 4096
 # What makes a factor run over a whole tensor, and not just count one of its extents.
 _SPREAD = BLOCK | DATA | TRIP
 _MEMORY_CALL = re.compile(r"alloc|mem(?:cpy|set)", re.IGNORECASE)
+_ROW_NUMBER = re.compile(r"slot|block|page|token|row|ids|indices|offset", re.IGNORECASE)
 _WIDE_TYPE = re.compile(r"(?:const\s+)?((?:std::)?\w+_t|(?:unsigned |long )*long)\s")
 
 
@@ -122,12 +124,19 @@ class _Evidence:
                 called_from(product),
                 "warning" if is_likely else "advice",
                 _widening(trace.file, product.node, variable) if variable else None,
+                self._cause(monomials),
             )
         for factor in (product.left, product.right) if is_global and is_spread else ():
             if sibling := self._widened.get((product.context.function, factor.term)):
-                return Fault(product.node, message, _HELP, ((sibling, "here it is widened first"),))
+                return Fault(
+                    product.node,
+                    message,
+                    _HELP,
+                    ((sibling, "here it is widened first"),),
+                    cause=self._cause(monomials),
+                )
             cut = factor.narrowing
-            if cut and cut.how != "cast" and cut.value.term.flags & (BLOCK | TRIP):
+            if cut and cut.how != "cast" and self._is_wide_index(cut):
                 note = (cut.node, "a 64-bit index is cut to 32 bits here")
                 return Fault(product.node, message, "keep the index in a 64-bit type", (note,))
         if sibling := self._widened_by_launcher.get(product.term):
@@ -135,6 +144,20 @@ class _Evidence:
         is_likely = is_spread and (self._splits_work(product) or self._passes_checks(monomials))
         severity: Severity = "warning" if is_likely else "advice"
         return Fault(product.node, f"{message}, and wraps past 2^31", _HELP, severity=severity)
+
+    def _cause(self, monomials: list[list[Term]]) -> Hashable:
+        """The index that needs 64 bits. Declaring it so mends all of its products."""
+        atoms = frozenset(
+            atom for large in monomials for atom in large if atom.flags & (BLOCK | DATA)
+        )
+        return (self._trace.function, atoms) if atoms else None
+
+    def _is_wide_index(self, cut: Narrowing) -> bool:
+        """Frameworks keep all tables in 64 bits, so one of coordinates shows no intent."""
+        term = cut.value.term
+        if term.op == "load":
+            return bool(_ROW_NUMBER.search(self._trace.file.text(cut.node)))
+        return bool(term.flags & (BLOCK | TRIP))
 
     def _splits_work(self, product: Product) -> bool:
         """`blockIdx.x * work / gridDim.x` wraps long before its result would."""

@@ -1,10 +1,12 @@
 """A pointer is cast to a wider type at an address that need not be aligned for it.
 
-The rule finds a fixed offset that is no multiple of the alignment; dynamic shared memory carved at
-a runtime offset that is not rounded up; a local array without `alignas` accessed as a vector
-(advice for a shared one); and a vector path that is chosen by the length alone, at an offset that
-may be odd. A check that the size is divisible, in the kernel or its launcher,
-settles the matter.
+The rule finds an offset that is no multiple of the alignment for some thread; dynamic shared memory
+carved at a runtime offset that is not rounded up; a local array without `alignas` accessed as a
+vector; and a vector path that is chosen by the length alone, at an offset that may be odd. A check
+that the size is divisible, in the kernel or its launcher, settles the matter.
+
+A missing `alignas` is advice for a shared array, and for a local one that stays in registers and
+is moved by a header's helper.
 
 Wrong:
 
@@ -29,9 +31,16 @@ import re
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import pointer
-from nfc_tools.lint.analysis.events import Declared, Reinterpretation, Repeat
-from nfc_tools.lint.analysis.shapes import is_divisibility_known, sizes_in
+from nfc_tools.lint.analysis.events import Declared, Reinterpretation, Repeat, Subscript
+from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample
+from nfc_tools.lint.analysis.shapes import (
+    has_unknown_constant,
+    is_divisibility_known,
+    is_exact,
+    sizes_in,
+)
 from nfc_tools.lint.analysis.terms import (
+    BLOCK,
     DATA,
     RUNTIME,
     THREAD,
@@ -43,8 +52,9 @@ from nfc_tools.lint.analysis.terms import (
     walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
-from nfc_tools.lint.rule import Fault, site
+from nfc_tools.lint.rule import Fault, site, span_of
 from nfc_tools.report.finding import Severity
+from nfc_tools.source.model import Variable
 
 _VECTOR = re.compile(r"\w+[24]")
 
@@ -62,8 +72,9 @@ def check(trace: Trace) -> Iterator[Fault]:
         if any(term.op == "address" for term in walk(*cast.context.guards)):
             continue
         if found := _reason(trace, cast, alignment):
+            cause = trace.function, pointer(cast.source.term, ZERO).args[0], found[0]
             message = f"`{cast.target.name}` needs {alignment}-byte alignment, but {found[0]}"
-            yield Fault(site(cast, trace.file), message, found[1], severity=found[2])
+            yield Fault(site(cast, trace.file), message, found[1], severity=found[2], cause=cause)
 
 
 def _reason(
@@ -82,13 +93,19 @@ def _reason(
         array = next((event.variable for event in declared if base.op in ("local", "shared")), None)
         if array and not array.is_aligned:
             advice = f"declare it `alignas({alignment})`"
+            is_likely = (
+                base.op == "local" and alignment >= 16 and _may_be_in_memory(trace, cast, array)
+            )
             return (
                 f"`{array.name}` is not declared with it",
                 advice,
-                "warning" if base.op == "local" and alignment >= 16 else "advice",
+                "warning" if is_likely else "advice",
             )
         return None
     guards = cast.context.guards
+    if thread := _thread_that_is_off(trace, cast, loose, alignment):
+        advice = "make each step of the index a multiple of that"
+        return f"the offset of thread {thread} is not a multiple of that", advice, "warning"
     sizes = sizes_in(loose)
     if not sizes or is_divisibility_known(guards, loose):
         return None
@@ -109,6 +126,34 @@ def _reason(
         advice = "take the vector path only where the address is aligned"
         return "nothing keeps the offset a multiple of that", advice, "warning"
     return None
+
+
+def _may_be_in_memory(trace: Trace, cast: Reinterpretation, array: Variable) -> bool:
+    """Projects move register arrays through one generic helper, where no address is ever made."""
+    base = pointer(cast.source.term, ZERO).args[0]
+    indices = (each.index for each in trace.all(Subscript) if each.base is base)
+    is_looked_up = any(index.flags & (THREAD | DATA) for index in indices)
+    return is_looked_up or span_of(cast.node).path == span_of(array).path
+
+
+def _thread_that_is_off(trace: Trace, cast: Reinterpretation, loose: Term, alignment: int) -> str:
+    """As in a tile whose rows are padded by one element."""
+    if not is_exact(loose) or not loose.flags & THREAD:
+        return ""
+    # A test against the size of the data lets all threads through in a full block.
+    guards = [
+        g
+        for g in cast.context.guards
+        if g.flags & (THREAD | TRIP | UNSURE) and not (g.flags & BLOCK and g.op == "<")
+    ]
+    is_known = trace.launch and all(extent.value for extent in trace.block)
+    if not is_known or not all(map(is_exact, guards)) or has_unknown_constant(*cast.context.guards):
+        return ""
+    block = Block(trace, EQUAL_UNKNOWNS)
+    sample = Sample(block, {})
+    offsets = sample.column(loose)
+    off = (point for point in sample.where(guards) if offsets[point] % alignment)
+    return next((block.describe(sample.threads[point]) for point in off), "")
 
 
 def _multiple(atoms: tuple[Term, ...], coefficient: int) -> int:

@@ -55,6 +55,8 @@ def check(trace: Trace) -> Iterator[Fault]:
         f"`{function.name}` takes tensors, and uses the current device without setting it",
         "start with `const at::cuda::OptionalCUDAGuard guard(device_of(tensor));`",
         severity="warning" if is_exported or is_odd_one else "advice",
+        # A file whose entry points set no device follows one convention.
+        cause=None if is_odd_one else file,
     )
 
 

@@ -220,4 +220,14 @@ def _is_tested(access: Access, index: Term, kind: int, size: Term | None = None)
             if parts_where(guard.args[0], lambda flags: not flags & TRIP) is first:
                 guards.remove(guard)
     wanted = {term for term in walk(index) if term.op in ("block", "thread") and term.flags & kind}
-    return not wanted.isdisjoint(walk(*guards))
+    binding = (guard for guard in guards if not _has_way_round(guard, wanted))
+    return not wanted.isdisjoint(walk(*binding))
+
+
+def _has_way_round(guard: Term, wanted: set[Term]) -> bool:
+    """`row < rows || column < columns` bounds neither."""
+    if guard.op != "or" or not all(
+        case.op == "<" and _is_size(case.args[1]) for case in guard.args
+    ):
+        return False
+    return any(case.flags & BLOCK and wanted.isdisjoint(walk(case)) for case in guard.args)

@@ -1,8 +1,9 @@
 """A 64-bit size is silently cut to 32 bits.
 
 The rule warns where a launcher takes a 64-bit count of elements, sizes its grid for it, and hands
-it to a 32-bit parameter; and where it checks a size, cuts it, and its kernel widens it again. Any
-other size or stride that is narrowed without a cast or a range check is advice.
+it to a 32-bit parameter; and where it cuts a size that it has checked, or that of a whole tensor,
+and its kernel widens it again. Any other size or stride that is narrowed without a cast or a range
+check is advice.
 
 Wrong:
 
@@ -39,6 +40,8 @@ from nfc_tools.lint.analysis.terms import ONE, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
+# What grows with a whole tensor, and not with one of its extents.
+_WHOLE = re.compile(r"^numel$|^n?bytes$|total|batch_stride|stride_batch", re.IGNORECASE)
 _SIZE = re.compile(r"numel|size|bytes|stride|count|elem|len|total|^n[be]?$|^num", re.IGNORECASE)
 
 
@@ -48,7 +51,8 @@ def check(trace: Trace) -> Iterator[Fault]:
         if cut.how == "cast":
             continue
         is_count = term.op == "symbol" and term in _element_counts(trace)
-        is_count = is_count or (is_validated(cut, term) and _is_widened_again(trace, term))
+        is_meant_wide = is_validated(cut, term) or _WHOLE.search(name_of(term))
+        is_count = is_count or bool(is_meant_wide and _is_widened_again(trace, term))
         if (is_count or _is_size(term)) and trace.ranges(cut).most(term) > 2 * INT_MAX + 1:
             yield Fault(
                 cut.node,
@@ -66,9 +70,14 @@ def _element_counts(trace: Trace) -> list[Term]:
 
 def _is_widened_again(trace: Trace, size: Term) -> bool:
     """Whether a kernel that is launched here goes on to compute with the size in 64 bits."""
-    runs = (run for launch in trace.all(KernelLaunch) for run in trace.kernel_traces(launch))
+    runs = [run for launch in trace.all(KernelLaunch) for run in trace.kernel_traces(launch)]
     wide = (product for run in runs for product in run.all(Product) if product.size == 8)
-    return any(size in (product.left.term, product.right.term) for product in wide)
+    return any(size in (product.left.term, product.right.term) for product in wide) or any(
+        size in loop.condition.args
+        and any(first.type.size == 8 for first, _ in loop.strides.values())
+        for run in runs
+        for loop in run.strided_loops
+    )
 
 
 def _is_size(term: Term) -> bool:

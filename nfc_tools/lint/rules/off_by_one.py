@@ -2,7 +2,8 @@
 
 The rule finds `i <= n` as a guard, or `i > n` as an exit, where `n` is an array's length, a row's
 width or the count that the grid was sized for. It also finds an index used as a condition with the
-comparison left out, and a loop limit rounded with `& ~K` where `K + 1` is no power of two.
+comparison left out, a loop limit rounded with `& ~K` where `K + 1` is no power of two, and
+`x[i - 1]` where nothing keeps `i` from being 0.
 
 Wrong:
 
@@ -28,12 +29,25 @@ __global__ void fill(float* out, int n) {
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import comparisons, negate
+from nfc_tools.lint.analysis.algebra import comparisons, negate, substitute
 from nfc_tools.lint.analysis.events import Access, Branch, Event, Repeat, Subscript, TruthTest
-from nfc_tools.lint.analysis.shapes import name_of, rounded_up, scale_within
-from nfc_tools.lint.analysis.terms import BLOCK, DATA, RUNTIME, THREAD, TRIP, Term, atoms_of, walk
+from nfc_tools.lint.analysis.shapes import name_of, rounded_up, scale_within, sizes_in
+from nfc_tools.lint.analysis.terms import (
+    BLOCK,
+    DATA,
+    ONE,
+    RUNTIME,
+    THREAD,
+    TRIP,
+    UNSURE,
+    ZERO,
+    Term,
+    atoms_of,
+    walk,
+)
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, site
+from nfc_tools.source.model import Variable
 
 _VARIES = THREAD | BLOCK | TRIP
 _COUNT_NAME = re.compile(r"[nN]|n_?[a-z]+s|num\w*|\w*(?:size|count|len|length|numel)|rows|cols")
@@ -54,6 +68,10 @@ def check(trace: Trace) -> Iterator[Fault]:
         for guard in access.context.guards:
             if guard.op == "<=" and _reaches_extent(trace, access, *guard.args):
                 yield _inclusive(trace, access, guard)
+        if _is_before_start(trace, access):
+            place = site(access, trace.file)
+            message = f"thread 0 takes an index below 0 in {trace.file.quote(place)}"
+            yield Fault(place, message, "test the lower bound too", cause=access.base.label)
     for test in trace.all(TruthTest):
         is_arithmetic = all(atom.op not in ("<", "<=", "==", "!=") for atom in atoms_of(test.term))
         is_thread_sum = all(atom.op == "thread" for atom in atoms_of(test.term))
@@ -75,6 +93,32 @@ def check(trace: Trace) -> Iterator[Fault]:
                 )
 
 
+def _is_before_start(trace: Trace, access: Access) -> bool:
+    """Whether the grid's first thread gets here, and reaches back from the start of an argument."""
+    offset, label = access.offset, access.base.label
+    is_argument = trace.function.side == "kernel" and isinstance(label, Variable)
+    if not is_argument or offset.flags & (THREAD | DATA | UNSURE) != THREAD:
+        return False
+    if all(coefficient > 0 for coefficient in offset.parts.values()):
+        return False
+    guards = access.context.guards[len(trace.launch.context.guards) if trace.launch else 0 :]
+    origin = {
+        term: ZERO for term in walk(offset, *guards) if term.op in ("thread", "block", "trip")
+    }
+    first = substitute(offset, origin, _VARIES)
+    if not first.parts or any(k > 0 for k in first.parts.values()) or sizes_in(first):
+        return False
+    # The launcher may hand over the inside of a padded array.
+    if trace.launch and any(value.term.op == "pointer" for value in trace.launch.arguments):
+        return False
+    left = [substitute(guard, origin, _VARIES) for guard in guards]
+    is_bounded = any(guard.flags & THREAD and guard.flags & RUNTIME for guard in guards)
+    return is_bounded and all(
+        each is ONE or (each.op == "<" and each.args[0] is ZERO and not each.flags & UNSURE)
+        for each in left
+    )
+
+
 def _reaches_extent(trace: Trace, access: Access, index: Term, limit: Term) -> bool:
     if (
         not index.flags & _VARIES
@@ -87,7 +131,10 @@ def _reaches_extent(trace: Trace, access: Access, index: Term, limit: Term) -> b
     if not scale or () in index.parts or () in limit.parts or access.offset.parts.get((), 0) < 0:
         return False
     if any(
-        test.flags & _VARIES and index in test.args and limit in test.args and test.op != "<="
+        test.op != "<="
+        and limit in test.args
+        and test.flags & _VARIES
+        and (index in test.args or (test.op == "<" and scale_within(test.args[0], index) is ONE))
         for test in access.context.guards
     ):
         return False

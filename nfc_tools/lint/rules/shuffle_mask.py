@@ -31,8 +31,17 @@ from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
 from nfc_tools.lint.analysis.divergence import Fork, forks_before
 from nfc_tools.lint.analysis.events import Barrier, Branch
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, WARP_SIZE, Block, Sample
-from nfc_tools.lint.analysis.shapes import is_divisibility_known, is_exact
-from nfc_tools.lint.analysis.terms import RUNTIME, THREAD, TRIP, Term, axis_of, subtract
+from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_divisibility_known, is_exact
+from nfc_tools.lint.analysis.terms import (
+    ONE,
+    RUNTIME,
+    THREAD,
+    TRIP,
+    UNSURE,
+    Term,
+    axis_of,
+    subtract,
+)
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, called_from
 
@@ -59,8 +68,11 @@ def check(trace: Trace) -> Iterator[Fault]:
 
 def _lanes_outside(trace: Trace, call: Barrier, mask: int) -> Iterator[Fault]:
     guards = [guard for guard in call.context.guards if guard.flags & THREAD]
-    is_exact = trace.block[0].value and all(map(_is_exact, guards))
-    if is_exact and (outside := [lane for lane in _lanes(trace, guards) if not mask >> lane & 1]):
+    # With no launch to say otherwise, a kernel's blocks hold a whole warp.
+    is_whole = trace.function.side == "kernel" and trace.launch is None and trace.block[1] is ONE
+    is_sure = not any(g.flags & UNSURE or has_unknown_constant(g) for g in call.context.guards)
+    is_known = (trace.block[0].value or (is_whole and is_sure)) and all(map(_is_exact, guards))
+    if is_known and (outside := [lane for lane in _lanes(trace, guards) if not mask >> lane & 1]):
         message = f"lane {outside[0]} makes this call, but is not in the mask {mask:#x}"
         yield Fault(call.node, message, _HELP, called_from(call))
 

@@ -88,7 +88,9 @@ def _truncated(trace: Trace, launch: KernelLaunch, floor: Term) -> Iterator[Faul
     else:
         return
     guards = (g for run in runs for access in run.global_accesses for g in access.context.guards)
-    is_guarded = any(guard.flags & BLOCK for guard in guards)
+    is_guarded = any(
+        test.args[0].flags & BLOCK > test.args[1].flags & BLOCK for test in comparisons(guards)
+    )
     is_by_block = (floor.args[1] in launch.block and is_guarded) or rounded_up(floor.args[0])
     is_likely = is_promised or is_by_block or _expects_remainder(runs, launch, floor)
     yield Fault(
@@ -96,6 +98,7 @@ def _truncated(trace: Trace, launch: KernelLaunch, floor: Term) -> Iterator[Faul
         f"the grid comes from a division that rounds down, so {harm}",
         "round up, as in `(n + d - 1) / d`, or check that the size is divisible",
         severity="warning" if is_likely else "advice",
+        cause=(trace, floor),
     )
 
 

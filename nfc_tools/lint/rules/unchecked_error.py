@@ -32,10 +32,9 @@ from nfc_tools.lint.analysis.events import Invocation, KernelLaunch
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 from nfc_tools.report.finding import Severity
+from nfc_tools.source.model import Launch
 
-_CAN_FAIL = re.compile(
-    r"cuda(?:Malloc|HostAlloc|Memcpy|Memset|FuncSetAttribute|SetDevice|Launch)\w*"
-)
+_CAN_FAIL = re.compile(r"cuda(?:Malloc|HostAlloc|Memcpy|Memset|FuncSetAttribute|SetDevice)\w*")
 _SEES_LAST_ERROR = re.compile(
     r"LastError|(?:LAUNCH|KERNEL).*CHECK|CHECK.*(?:LAUNCH|KERNEL|ERROR)|sync_check", re.IGNORECASE
 )
@@ -46,13 +45,16 @@ def check(trace: Trace) -> Iterator[Fault]:
     if trace.on_device or trace.function.name.startswith("~"):
         return
     severity: Severity = "warning" if trace.function.result.name == "cudaError" else "advice"
-    for call in trace.all(Invocation):
-        if call.is_discarded and _CAN_FAIL.fullmatch(call.name) and not call.context.calls:
-            message = f"the status that `{call.name}` returns is dropped"
-            yield Fault(call.node, message, "check it, or return it", severity=severity)
+    calls = [call for call in trace.all(Invocation) if call.is_discarded and not call.context.calls]
+    for call in (each for each in calls if _CAN_FAIL.fullmatch(each.name)):
+        message = f"the status that `{call.name}` returns is dropped"
+        yield Fault(call.node, message, "check it, or return it", severity=severity)
+    dropped = {call.node for call in calls}
     last_check = next(filter(_is_check, reversed(trace.all(Invocation))), None)
     for event in trace.between(last_check, None):
-        if isinstance(event, KernelLaunch):
+        if isinstance(event, KernelLaunch) and (
+            isinstance(event.node, Launch) or event.node in dropped
+        ):
             message = "nothing checks that this launch started"
             yield Fault(
                 event.node, message, "check `cudaGetLastError()` after it", severity=severity

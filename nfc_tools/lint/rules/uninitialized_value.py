@@ -1,7 +1,8 @@
 """A value that was never set reaches global memory.
 
-The rule finds a kernel that accumulates into memory fresh from `cudaMalloc`, and a local variable
-or array that is not set on some path.
+The rule finds a kernel that accumulates into memory fresh from `cudaMalloc`, or into shared memory
+that it has not cleared; a read of a shared element that no thread writes; and a local variable or
+array that is not set on some path.
 
 That path must depend on the data or on a bounds test, and the store must not be guarded by a
 related test. An array that is filled by a helper, by CUB or by inline assembly counts as set.
@@ -34,7 +35,8 @@ from nfc_tools.lint.analysis.events import Access, Event, Invocation, KernelLaun
 from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, is_allocated
 from nfc_tools.lint.analysis.terms import DATA, RUNTIME, THREAD, UNSURE, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
-from nfc_tools.lint.rule import Fault
+from nfc_tools.lint.analysis.unset import unset_shared
+from nfc_tools.lint.rule import Fault, site
 from nfc_tools.source.model import Variable
 
 # What these give does not show which of their inputs were used.
@@ -42,7 +44,23 @@ _HIDING = ("load", "result", "exchange", "reduce", "call", "atomic", "field", "w
 
 
 def check(trace: Trace) -> Iterator[Fault]:
-    return _unset_locals(trace) if trace.on_device else _fresh_allocations(trace)
+    if trace.on_device:
+        yield from _unset_locals(trace)
+        yield from _unset_shared(trace)
+    else:
+        yield from _fresh_allocations(trace)
+
+
+def _unset_shared(trace: Trace) -> Iterator[Fault]:
+    for array, use, thread in unset_shared(trace):
+        place = site(use, trace.file)
+        who = f"thread {thread} takes" if thread else "this takes"
+        yield Fault(
+            place,
+            f"{who} a value from `{array.name}` that no thread has written",
+            "clear the array first, or keep to the part that is written",
+            ((array, "shared memory starts with any content"),),
+        )
 
 
 def _fresh_allocations(trace: Trace) -> Iterator[Fault]:

@@ -33,7 +33,7 @@ from nfc_tools.lint.analysis.shapes import name_of
 from nfc_tools.lint.analysis.terms import ZERO, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Edit, Fault, span_of
-from nfc_tools.source.model import Node, Type, Variable
+from nfc_tools.source.model import Node, Record, Type, Variable
 
 # How many arguments come before the stream.
 _ASYNCHRONOUS = {
@@ -66,6 +66,12 @@ def check(trace: Trace) -> Iterator[Fault]:
                 "pass the stream, so that the work stays in order with the caller's",
                 (source,),
                 fix=_passing(trace, event, source[0]),
+                # The arms of a dispatch launch instances of one kernel.
+                cause=(
+                    (trace, event.name)
+                    if isinstance(event, KernelLaunch) and event.template_values
+                    else None
+                ),
             )
 
 
@@ -116,11 +122,15 @@ def _stream_in_scope(trace: Trace, event: Event) -> tuple[Node, str] | None:
         holder = variable.type.element or variable.type
         if _FRAMEWORK.fullmatch(holder.name):
             return variable, "its framework runs on the current stream"
-        if any(map(_STREAM_MEMBER.fullmatch, holder.members)):
+        if _holds_stream(holder.record):
             return variable, "this holds a stream"
-    if any(map(_STREAM_MEMBER.fullmatch, trace.function.owner.members)):
+    if _holds_stream(trace.function.owner):
         return Node(trace.function.origin), "its class holds a stream"
     return None
+
+
+def _holds_stream(record: Record | None) -> bool:
+    return record is not None and any(map(_STREAM_MEMBER.fullmatch, record.members))
 
 
 def _is_stream_type(kind: Type) -> bool:

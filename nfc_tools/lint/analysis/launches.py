@@ -1,0 +1,92 @@
+"""Kernel launches in a symbolic run, by chevrons or through the runtime's functions."""
+
+from collections import Counter
+
+from nfc_tools.lint.analysis.algebra import conjuncts, field, negate, pointer
+from nfc_tools.lint.analysis.calls import template_values
+from nfc_tools.lint.analysis.events import Dim3, KernelLaunch, Value
+from nfc_tools.lint.analysis.objects import Objects
+from nfc_tools.lint.analysis.state import Slot
+from nfc_tools.lint.analysis.terms import ZERO, Term, make
+from nfc_tools.lint.analysis.trace import Trace
+from nfc_tools.source import model
+from nfc_tools.source.model import UNKNOWN, FunctionName, Node, Span, Type
+
+_DIM3 = Type("record", "dim3")
+# Nested dispatch macros copy one launch hundreds of times.
+_MAX_COPIES = 8
+_CONFIGURATION = ("gridDim", "blockDim", "dynamicSmemBytes", "stream")
+
+
+class Launches(Objects):
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
+        self._copies: Counter[Span] = Counter()
+
+    def launch(self, node: model.Launch) -> Value:
+        if self._is_wanted(node):
+            callee = self.evaluate(node.kernel).term
+            configuration = [self.evaluate(each) for each in node.configuration]
+            arguments = self.arguments(self.places_of(node.arguments), None)
+            given = [(each.node, each.value) for each in arguments]
+            self._record_launch(node, callee, configuration, list(given))
+        return Value(ZERO, UNKNOWN)
+
+    def launch_by_call(self, node: model.Call, name: str, values: list[Value]) -> None:
+        if name == "cudaLaunchKernelEx" and len(values) >= 2:
+            settings = self._pointed_at(values[0].term, node)
+            configuration = [Value(field(settings.term, each), UNKNOWN) for each in _CONFIGURATION]
+            callee, arguments = values[1].term, values[2:]
+        elif name in ("cudaLaunchKernel", "cudaLaunchCooperativeKernel") and len(values) >= 4:
+            callee, configuration = values[0].term, [*values[1:3], *values[4:]]
+            table = self.values.get(pointer(values[3].term, ZERO).args[0])
+            addresses = table.term.args if table and table.term.op == "list" else ()
+            arguments = [self._pointed_at(each, node) for each in addresses]
+        else:
+            return
+        if self._is_wanted(node):
+            self._record_launch(node, callee, configuration, [(node, each) for each in arguments])
+
+    def _pointed_at(self, address: Term, node: Node) -> Value:
+        if address.op == "reference":
+            assert isinstance(address.label, tuple)
+            variable, path = address.label
+            return self.load(Slot(variable, path, UNKNOWN), node)
+        return Value(make("field", address, label="*"), UNKNOWN)
+
+    def _is_wanted(self, node: Node) -> bool:
+        place = node.origin.span()
+        self._copies[place] += 1
+        return self._copies[place] <= _MAX_COPIES
+
+    def _record_launch(
+        self, node: Node, callee: Term, configuration: list[Value], given: list[tuple[Node, Value]]
+    ) -> None:
+        callee = self._chosen(callee)
+        kernel, arguments = self.target(callee, len(given)), [value for _, value in given]
+        parameters = kernel.definition.parameters if kernel else []
+        for index, (parameter, (written, value)) in enumerate(zip(parameters, given, strict=False)):
+            arguments[index] = self.convert(value, parameter.type, written, "argument")
+        if len(configuration) >= 2:
+            grid, block = (self._extents(node, value) for value in configuration[:2])
+            name = callee.label.name if isinstance(callee.label, FunctionName) else ""
+            values = template_values(callee) if name else []
+            self.record(
+                KernelLaunch(
+                    node, self.context, kernel, name, values, configuration, grid, block, arguments
+                )
+            )
+
+    def _chosen(self, callee: Term) -> Term:
+        """Of the kernels that a pointer may name, the first that the path here allows."""
+        while callee.op == "select":
+            condition, then, otherwise = callee.args
+            known = set(self.context.guards)
+            parts = (condition, *conjuncts(condition))
+            is_ruled_out = any(known.issuperset(conjuncts(negate(part))) for part in parts)
+            callee = otherwise if is_ruled_out else then
+        return callee
+
+    def _extents(self, node: Node, value: Value) -> Dim3:
+        term = self.convert(value, _DIM3, node).term
+        return field(term, "x"), field(term, "y"), field(term, "z")

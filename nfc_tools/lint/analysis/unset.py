@@ -1,0 +1,105 @@
+"""Reads of shared memory that no thread has written."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from math import prod
+
+from nfc_tools.lint.analysis.events import Access, Barrier, Branch, Declared, region_of
+from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample, counters_in
+from nfc_tools.lint.analysis.shapes import is_exact
+from nfc_tools.lint.analysis.terms import THREAD, UNSURE, Term, walk
+from nfc_tools.lint.analysis.trace import Trace
+from nfc_tools.source.model import Variable
+
+_MAX_POINTS = 32_768
+# Longer arrays are tiles, and not the partial results of a reduction.
+_MAX_BYTES = 1024
+
+
+def unset_shared(trace: Trace) -> Iterator[tuple[Variable, Access, str]]:
+    """Each array's first such use, and a thread that makes it unless all do."""
+    arrays = {
+        each.base: each
+        for each in trace.all(Declared)
+        if each.base and each.variable.storage == "shared" and each.base not in trace.escaped
+    }
+    if trace.function.side != "kernel" or not arrays:
+        return
+    # Code that is not seen may write an array that it declares too.
+    if any(barrier.scope == "unknown" for barrier in trace.all(Barrier)):
+        return
+    by_array: dict[Term, list[Access]] = defaultdict(list)
+    for access in trace.all(Access):
+        by_array[region_of(access.base)].append(access)
+    for base, array in arrays.items():
+        accesses = by_array[base]
+        writes = [each for each in accesses if each.mode == "write"]
+        if not accesses or any(each.is_collective for each in accesses):
+            continue
+        if all(_goes_on_from_old(each, base) for each in writes):
+            yield array.variable, accesses[0], ""
+        elif array.size and 0 < (array.size.value or 0) <= _MAX_BYTES:
+            yield from ((array.variable, *each) for each in _in_a_gap(trace, accesses, writes))
+
+
+def _goes_on_from_old(write: Access, base: Term) -> bool:
+    """As `a[i] += x` does."""
+    loads = (each for each in write.value.args if each.op == "load")
+    return write.value.op in ("sum", "real+") and any(
+        each.args[0].args == (base, write.offset) for each in loads
+    )
+
+
+def _in_a_gap(
+    trace: Trace, accesses: list[Access], writes: list[Access]
+) -> Iterator[tuple[Access, str]]:
+    """As when all 32 lanes fetch the partial results of fewer warps."""
+    is_plain = all(each.size is accesses[0].size and not each.field for each in accesses)
+    if not is_plain or not all(extent.value for extent in trace.block):
+        return
+    block = Block(trace, EQUAL_UNKNOWNS, has_all_threads=True)
+    written: set[int] = set()
+    for write in writes:
+        places = _places(trace, block, write, [g for g in write.context.guards if is_exact(g)])
+        if places is None:
+            return
+        written.update(places)
+    for read in (each for each in accesses if each.mode == "read"):
+        guards = read.context.guards[len(trace.launch.context.guards) if trace.launch else 0 :]
+        places = _places(trace, block, read, list(guards)) if all(map(is_exact, guards)) else None
+        unset = next((each for at, each in (places or {}).items() if at not in written), None)
+        if unset is not None and _is_always_used(trace, read):
+            yield read, unset
+            return
+
+
+def _places(
+    trace: Trace, block: Block, access: Access, guards: list[Term]
+) -> dict[int, str] | None:
+    """Each offset that is accessed, with a thread. None where there are too many to list."""
+    if not is_exact(access.offset):
+        return None
+    ranges = trace.ranges(access)
+    counts = {each: max(ranges.most(each), 0) + 1 for each in counters_in(access.offset, *guards)}
+    if prod(counts.values()) * len(block.threads) > _MAX_POINTS:
+        return None
+    sample = Sample(block, {counter: range(int(count)) for counter, count in counts.items()})
+    offsets = sample.column(access.offset)
+    first = {offsets[point]: point for point in reversed(sample.where(guards))}
+    return {at: block.describe(sample.threads[point]) for at, point in sorted(first.items())}
+
+
+def _is_always_used(trace: Trace, read: Access) -> bool:
+    """Whether the value reaches global memory, and neither a choice nor a short fold drops it."""
+    later = trace.between(read, None)
+    if not read.offset.flags & THREAD:
+        stores = (each for each in later if isinstance(each, Access) and each.space == "global")
+        return any(read.value in walk(each.value, stop=("select",)) for each in stores)
+    exchanges = [each for each in later if isinstance(each, Barrier) and each.scope == "shuffle"]
+    loops = exchanges[0].context.loops if exchanges else ()
+    is_whole_warp = bool(loops) and 16 in {term.value for term in walk(loops[-1].condition)}
+    before = trace.between(read, exchanges[0]) if exchanges else []
+    is_chosen = any(
+        isinstance(each, Branch) and each.condition.flags & (THREAD | UNSURE) for each in before
+    )
+    return is_whole_warp and not is_chosen
