@@ -94,7 +94,7 @@ def built(
 def _compile_all(
     project: Project, builder: Builder, sources: Sequence[SourceFile], deadline: float = math.inf
 ) -> dict[SourceFile, Outcome]:
-    """Jobs start in the order given. What is not done by `deadline` gives OutOfTime."""
+    """With a `deadline`, jobs start in the order given, and those not done give OutOfTime."""
     outcomes: dict[SourceFile, Outcome] = {}
     queue: list[Job] = []
     layout = LayoutReuse(project, builder)
@@ -119,6 +119,9 @@ def _compile_all(
             return error
         return build
 
+    if deadline == math.inf:
+        # The longest first, as far as size tells, so that no core is left with one at the end.
+        queue.sort(key=lambda job: -job.source.path.stat().st_size)
     if len(queue) >= _LONG_QUEUE * project.jobs:
         _announce(len(queue), len(outcomes), project.jobs, deadline)
     results = in_threads(attempt, queue, jobs=project.jobs, label="compile")

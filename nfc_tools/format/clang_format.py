@@ -1,6 +1,8 @@
 """One pass of clang-format over a text."""
 
+import math
 import os
+import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -11,6 +13,8 @@ from nfc_tools.format.outcome import LineRanges, Refused
 from nfc_tools.toolchain import process
 
 _TIMEOUT_SECONDS = 300
+_MOST_READINGS = 10_000
+_CONDITIONAL = re.compile(rb"\n[ \t]*#[ \t]*(if|el|endif)")
 # clang-format makes millions of small allocations, and exits. Other C libraries ignore this.
 _MALLOC = "glibc.malloc.top_pad=67108864:glibc.malloc.tcache_count=60000"
 _HUGE_PAGES = ":glibc.malloc.hugetlb=1"
@@ -33,10 +37,30 @@ def command_for(style: ClangStyle, text: bytes) -> list[str]:
     return style.arguments(moves_code=None, **unneeded)
 
 
+def has_too_many_readings(text: bytes) -> bool:
+    """clang-format parses a file once for each choice of a branch at every depth of `#if`."""
+    most_branches: dict[int, int] = {}
+    branches: list[int] = []
+    for keyword in _CONDITIONAL.findall(b"\n" + text):
+        if keyword == b"if":
+            branches.append(1)
+        elif branches and keyword == b"el":
+            branches[-1] += 1
+            most_branches[len(branches)] = max(branches[-1], most_branches.get(len(branches), 1))
+        elif branches:
+            branches.pop()
+    return math.prod(most_branches.values()) > _MOST_READINGS
+
+
 def run_pass(command: Sequence[str], text: bytes, ranges: LineRanges | None) -> tuple[bytes, int]:
     """The new text, and the first line that clang-format gave up on, or 0."""
     if not text or ranges == ():
         return text, 0
+    if has_too_many_readings(text):
+        reason = f"its nested `#if`s combine in more than the limit of {_MOST_READINGS:,} ways"
+        raise Refused(
+            reason, help="use `#elif` in place of `#else` and `#if`, or exclude this file"
+        )
     lines = [f"--lines={first}:{last}" for first, last in ranges or ()]
     # With a cursor, the output opens with a line of status.
     status, _, output = call([*command, "--cursor=0", *lines], text).partition(b"\n")

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from nfc_tools.format.clang_format import call, command_for
+from nfc_tools.format.clang_format import call, command_for, has_too_many_readings
 from nfc_tools.format.clang_style import ClangStyle
 from nfc_tools.format.outcome import Refused
 from nfc_tools.toolchain import parallel
@@ -35,7 +35,7 @@ def shared_pass(files: Sequence[tuple[ClangStyle, bytes]], jobs: int) -> dict[in
         chunks: dict[tuple[str, ...], list[list[_Copy]]] = defaultdict(list)
         filled: Counter[tuple[str, ...]] = Counter()
         for index, (style, text) in enumerate(files):
-            if folder := folders[style]:
+            if (folder := folders[style]) and not has_too_many_readings(text):
                 group = chunks[command := tuple(command_for(style, text))]
                 filled[command] += len(text)
                 if not group or filled[command] > limit:

@@ -303,3 +303,13 @@ def test_unchanged_files_load_no_formatter(workspace, tmp_path, monkeypatch):
     for module in ("black", "nfc_tools.source.tokens_lexer"):
         assert f" {module}\n" in cold.stderr
         assert f" {module}\n" not in warm.stderr
+
+
+def test_conditionals_that_would_take_clang_format_forever_are_refused(workspace):
+    workspace.write("deep.cu", "#if A\nint a;\n#else\n" * 40 + "#endif\n" * 40)
+    for index in range(9):
+        workspace.write(f"{index}.cu", "#if A\nint a;\n#else\n#endif\n" * 40)
+    report = workspace.report("format", "--check")
+    [finding] = report["findings"]
+    assert (report["exit"], report["stages"]["format"]["files"]) == (2, 9)
+    assert finding["path"] == "deep.cu" and "limit" in finding["message"]
