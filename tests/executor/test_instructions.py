@@ -81,6 +81,8 @@ case(
     whole(lambda a, b: 5 + (a + b >> 32)),
 )
 case("sub.cc.u32 %0, %1, %2; subc.u32 %0, 5, 0;", "u32 u32 u32", whole(lambda a, b: 5 - (a < b)))
+# nvcc's own 128-bit division reads a subtraction's flag as a carry.
+case("sub.cc.u32 %0, %1, %2; addc.u32 %0, 5, 0;", "u32 u32 u32", whole(lambda a, b: 5 + (a >= b)))
 case("abs.s32", "s32 s32", whole(abs))
 case("sad.s32", "s32 s32 s32 s32", whole(lambda a, b, c: abs(a - b) + c))
 case(

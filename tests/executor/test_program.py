@@ -11,6 +11,7 @@ LINES = SOURCES[0].read_text().splitlines()
 def test_runtime_calls(workspace):
     done = workspace.nfc("run", *SOURCES, "--", "runtime")
     assert (done.returncode, done.stdout) == (0, "")
+    assert "which is not the start of a device buffer" in done.stderr
     assert "thread: [1,0,0] Assertion `threadIdx.x == 0` failed." in done.stderr
 
 

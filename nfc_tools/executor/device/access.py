@@ -5,9 +5,11 @@ from nfc_tools.executor.device.ordering import acquire, fence, publish
 from nfc_tools.executor.device.races import track, track_slowly
 from nfc_tools.executor.device.state import (
     ALL,
+    ALL_LANES,
     BYTES_SHIFT,
     COPIES,
     DEVICE_SCOPE,
+    IN_WORDS,
     RELEASES,
     SITE_SHIFT,
     SIZE_SHIFT,
@@ -19,7 +21,7 @@ from nfc_tools.executor.device.state import (
     Window,
 )
 from nfc_tools.executor.device.windows import index_in, reach
-from nfc_tools.executor.dialect.marks import inline, native
+from nfc_tools.executor.dialect.marks import cold, inline, native
 from nfc_tools.executor.dialect.primitives import load_sized, rarely, store_sized
 
 # What an undefined value was used for.
@@ -27,6 +29,8 @@ USED_IN_BRANCH = 0
 USED_AS_ADDRESS = 1
 USED_IN_STORE = 2
 USED_IN_ATOMIC = 3
+USED_IN_VECTOR = 4
+USED_IN_PRINT = 5
 
 
 @inline
@@ -99,16 +103,26 @@ def store(
     size = how >> SIZE_SHIFT & 15
     index = index_in(thread, window, address)
     if window.records:
-        # A value that is defined in part is a struct with padding, and a harmless copy.
-        if rarely(undefined == ALL >> 64 - 8 * size and not window.is_shared and not how & COPIES):
-            report(thread, UNDEFINED, site, USED_IN_STORE, 0, 0)
-            undefined = 0
+        if rarely(undefined and not window.is_shared and not how & COPIES):
+            undefined = store_undefined(thread, how, site, undefined)
         if rarely(how & STRENGTH and (how & RELEASES or thread.worker.has_fences)):
             release(thread, window, address, how)
         record_access(thread, window, address, how, site, value)
     if window.validity:
         store_sized(window.validity + index, size, ~undefined)
     store_sized(window.data + index, size, value)
+
+
+@cold
+def store_undefined(thread: Thread, how: int, site: int, undefined: int) -> int:
+    """The bits that stay undefined in global memory. Those that are reported do not."""
+    if undefined == ALL >> 64 - 8 * (how >> SIZE_SHIFT & 15):
+        report(thread, UNDEFINED, site, USED_IN_STORE, 0, 0)
+        return 0
+    if how & IN_WORDS and (undefined >> 32 == ALL_LANES or undefined & ALL_LANES == ALL_LANES):
+        report(thread, UNDEFINED, site, USED_IN_VECTOR, 0, 0)
+    # A value that is defined in part is a struct with padding, and a harmless copy.
+    return undefined
 
 
 @native

@@ -44,6 +44,12 @@ def arrive_as_warp(thread: Thread, number: int) -> None:
     barrier = block.barriers[number]
     spend(thread, 64, thread.site)
     barrier.expected = thread.members
+    if thread.worker.is_checked and not barrier.expected and thread.operation & ALIGNED:
+        first = barrier.first
+        if not barrier.arrived:
+            barrier.first = thread
+        elif first and first.site != thread.site:
+            report(thread, SPLIT_BARRIER, thread.site, first.site, first.index, 1)
     barrier.arrived |= 1 << warp.index
     if warp.barrier_site == ALL or thread.worker.has_fences or thread.operation & COUNTS_VOTES:
         gather_lanes(thread, number)
@@ -110,6 +116,7 @@ def open_barrier(thread: Thread, number: int) -> None:
     barrier.arrived = 0
     barrier.waiting = 0
     barrier.votes = 0
+    barrier.first = Thread.at(0)
     barrier.released = Knowledge.at(0)
     barrier.known = Knowledge.at(0)
 

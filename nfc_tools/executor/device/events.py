@@ -27,7 +27,8 @@ NOT_A_MEMBER = 15  # unused, the mask
 MASK_UNMET = 16  # where the absent thread waits, that thread, the mask
 LEFT_WARP = 17  # its last access, the thread that left, the mask
 LEFT_BLOCK = 18  # its last access, the thread that left, whether its whole warp did
-SPLIT_BARRIER = 19  # where the other thread waits, that thread
+SPLIT_BARRIER = 19  # where the other thread waits, that thread, whether of another warp
+PARTIAL_WARP = 20  # unused, the lanes that came
 
 _HOST_CONTEXT = layout(Worker)["host_context"][0]
 _PAUSED_CONTEXT = layout(Worker)["paused_context"][0]

@@ -52,6 +52,8 @@ RELEASES = 1 << 4
 UPDATES = 1 << 5
 # A store that may rightly write what is undefined, or an update that ignores the old value.
 COPIES = 1 << 6
+# A store whose elements have four bytes each.
+IN_WORDS = 1 << 7
 SIZE_SHIFT = 8
 # The size of the whole vector, on its first part only.
 WIDTH_SHIFT = 16
@@ -226,6 +228,8 @@ class Barrier(Record):
     votes: int
     known: Knowledge
     released: Knowledge
+    # The first to come to a barrier that the whole block must reach at one place.
+    first: Thread
 
 
 class Block(Record):

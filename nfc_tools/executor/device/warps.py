@@ -1,7 +1,7 @@
 """Warp operations. Lanes meet, and the last to arrive works out every lane's result."""
 
 from nfc_tools.executor.device.blocks import wake
-from nfc_tools.executor.device.events import LEFT_WARP, NOT_A_MEMBER, report, spend
+from nfc_tools.executor.device.events import LEFT_WARP, NOT_A_MEMBER, PARTIAL_WARP, report, spend
 from nfc_tools.executor.device.matrices import exchange_rows, multiply_tiles
 from nfc_tools.executor.device.ordering import pool_lanes, pool_releases, share_release, teach_lanes
 from nfc_tools.executor.device.state import ALL_LANES, Knowledge, Thread, Warp
@@ -23,6 +23,8 @@ REDUCE_OR = 11
 REDUCE_XOR = 12
 MULTIPLY_TILES = 13
 EXCHANGE_ROWS = 14
+# SYNCHRONIZE, for a matrix instruction. Like the two before it, it needs all 32 lanes.
+CONVENE = 15
 
 
 @inline
@@ -72,9 +74,11 @@ def hold_meeting(thread: Thread, lanes: int) -> None:
     warp = thread.warp
     operation = thread.operation
     spend(thread, 64, thread.site)
+    if rarely(operation >= MULTIPLY_TILES and lanes != ALL_LANES and thread.worker.is_checked):
+        report(thread, PARTIAL_WARP, thread.site, 0, lanes, 0)
     if operation <= SHUFFLE_INDEX:
         shuffle_lanes(warp, lanes)
-    elif operation == SYNCHRONIZE:
+    elif operation == SYNCHRONIZE or operation == CONVENE:  # noqa: SIM109
         if thread.worker.is_checked:
             teach_lanes(warp, lanes, pool_lanes(thread, lanes))
         if thread.worker.has_fences:

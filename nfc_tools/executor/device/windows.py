@@ -133,6 +133,13 @@ def stray(thread: Thread, window: Window, size: int, address: int, how: int, sit
 
 
 @inline
+def require_aligned(thread: Thread, address: int, width: int, site: int) -> None:
+    """An optimised build would align a local variable as it needs."""
+    if address & width - 1 and not address & LOCAL_TAG:
+        report(thread, MISALIGNED, site, 0, address, width << WIDTH_SHIFT)
+
+
+@inline
 def close_windows(block: Block) -> None:
     clear(block.windows.address, 6 * WINDOWS * size_of(Window))
 

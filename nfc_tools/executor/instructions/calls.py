@@ -32,6 +32,8 @@ def call(op: Operation) -> None:
         _call_function(context, target, [*results, *arguments])
     elif target in SERVICES:
         _call_service(context, target, results, arguments)
+    elif target.startswith(("__cudaCDP", "cudaLaunchDevice", "cudaGetParameterBuffer")):
+        raise Unsupported("dynamic parallelism: calls of the runtime from a kernel")
     else:
         raise Unsupported(f"the device function `{kernel_name(target)}`, which no source defines")
 

@@ -50,9 +50,11 @@ def set_value(op: Operation) -> None:
     op.result(code.pack([code.select(truth, true, 0) for truth in truths]))
 
 
-def _select(op: Operation, condition: Tracked, ptx_type: str) -> None:
+def _select(
+    op: Operation, condition: Tracked, ptx_type: str, among: tuple[int, int] = (1, 2)
+) -> None:
     code = op.code
-    yes, no = op.tracked(1, ptx_type), op.tracked(2, ptx_type)
+    yes, no = (op.tracked(index, ptx_type) for index in among)
     bits = yes.value.bits
     undefined = condition.undefined
     if yes.undefined or no.undefined:
@@ -65,6 +67,12 @@ def _select(op: Operation, condition: Tracked, ptx_type: str) -> None:
 @instruction("selp")
 def select(op: Operation) -> None:
     _select(op, op.tracked(3, "pred"), op.type)
+
+
+@instruction("doubt")
+def doubt(op: Operation) -> None:
+    """Not PTX: a copy that is undefined if the predicate is."""
+    _select(op, op.tracked(2, "pred"), op.type, (1, 1))
 
 
 @instruction("slct", "ftz")

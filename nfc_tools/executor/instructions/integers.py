@@ -15,14 +15,16 @@ def clamp(code: Builder, wide: Value, bits: int, signed: bool) -> Value:
 
 
 def _with_carry(op: Operation, operation: str, left: Value, right: Value, takes: bool) -> Value:
+    """As in hardware, a subtraction adds the complement, so its carry is set unless it borrows."""
     code = op.code
     # The flag is kept in the thread, which the threads of a row would share.
     op.context.unit.needs_own_thread = True
     flag = code.field(THREAD, Thread, "carry")
     width = 2 * left.bits
-    total = code.binary(operation, code.resize(left, width), code.resize(right, width))
-    if takes:
-        total = code.binary(operation, total, code.resize(code.load("i64", flag), width))
+    right = code.binary("xor", right, -1) if operation == "sub" else right
+    carry = code.resize(code.load("i64", flag), width) if takes else int(operation == "sub")
+    total = code.binary("add", code.resize(left, width), code.resize(right, width))
+    total = code.binary("add", total, carry)
     if op.has("cc"):
         code.store(code.resize(code.extract(total, left.bits, 1), 64), flag)
     return code.resize(total, left.bits)

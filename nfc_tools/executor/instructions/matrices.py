@@ -12,7 +12,13 @@ from nfc_tools.executor.dialect.records import layout, size_of
 from nfc_tools.executor.instructions.formats import decode, encode, is_float, to_double
 from nfc_tools.executor.instructions.fragments import Role, element_from_rows, fragment
 from nfc_tools.executor.instructions.integers import clamp
-from nfc_tools.executor.instructions.memory import generic_address, load, store, thread_undefined
+from nfc_tools.executor.instructions.memory import (
+    generic_address,
+    load,
+    require_aligned,
+    store,
+    thread_undefined,
+)
 from nfc_tools.executor.instructions.moves import SPACES, packed, unpacked
 from nfc_tools.executor.instructions.table import Operation, instruction
 from nfc_tools.executor.instructions.warp import meet
@@ -82,13 +88,13 @@ def warp_matrix(op: Operation) -> None:
     matrix = _matrix(op, op.choice(roles), op.type)
     addresses = _element_addresses(op, matrix, int(op.has("load")))
     # The warp acts as one here, so what its lanes did before and do after is in order.
-    meet(op, warps.SYNCHRONIZE, ALL_LANES)
+    meet(op, warps.CONVENE, ALL_LANES)
     if op.has("load"):
         _assign(op, [load(op.context, each, f"b{matrix.bits}", 1)[0] for each in addresses])
     else:
         for address, element in zip(addresses, _elements(op, 1, matrix), strict=True):
             store(op.context, address, [element])
-    meet(op, warps.SYNCHRONIZE, ALL_LANES)
+    meet(op, warps.CONVENE, ALL_LANES)
 
 
 def _element_addresses(op: Operation, matrix: _Matrix, index: int) -> list[Value]:
@@ -101,6 +107,9 @@ def _element_addresses(op: Operation, matrix: _Matrix, index: int) -> list[Value
         stride = code.resize(op.source(2, "u32"), 64)
     size = matrix.bits // 8
     steps = [code.binary("mul", stride, size), integer(64, size)]
+    # Every row, or column, is moved in pieces of 16 bytes.
+    require_aligned(op.context, start, 16)
+    require_aligned(op.context, code.binary("add", start, steps[0]), 16)
     steps = steps if op.has("row") else steps[::-1]
 
     def moved(address: Value, place: tuple[int, int], times: Value | int = 1) -> Value:

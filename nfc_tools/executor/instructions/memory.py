@@ -1,6 +1,6 @@
 """Loads and stores."""
 
-from nfc_tools.executor.device import access, copies, scheduler, state
+from nfc_tools.executor.device import access, copies, scheduler, state, windows
 from nfc_tools.executor.device.state import Thread
 from nfc_tools.executor.instructions.moves import SPACES, packed, shared_start, unpacked
 from nfc_tools.executor.instructions.table import Operation, instruction
@@ -105,7 +105,7 @@ def store(
         return
     if bits > 8 * PART:
         elements, bits = unpacked(code, elements[0], 8 * PART), 8 * PART
-    flags |= state.WRITE | state.COPIES * context.unit.is_library
+    flags |= state.WRITE | state.COPIES * context.unit.is_library | state.IN_WORDS * (bits == 32)
     each = 8 * PART // bits
     function = copies.start_copy if is_deferred else access.store
     parts = _parts(context, address, len(elements) * bits // 8, flags, 0)
@@ -231,6 +231,17 @@ def store_registers(op: Operation) -> None:
     store(context, address, elements, flags)
     if flags:
         after_strong_access(op, address, 1)
+
+
+@instruction("aligned")
+def aligned(op: Operation) -> None:
+    """Not PTX: the check that a wider access would have had."""
+    require_aligned(op.context, generic_address(op, 0), int(op.names(1)[0]))
+
+
+def require_aligned(context: Context, address: Value, width: int) -> None:
+    if context.is_checked:
+        context.code.native(windows.require_aligned, THREAD, address, width, context.site)
 
 
 @instruction("prefetch prefetchu applypriority", f"global local L1 L2 {HINTS}")

@@ -17,7 +17,7 @@ from nfc_tools.executor.runtime.memory import Memory
 from nfc_tools.executor.runtime.modules import Kernel, Module, Translator
 from nfc_tools.executor.runtime.overlaps import Overlaps
 from nfc_tools.executor.runtime.services import Services
-from nfc_tools.executor.runtime.status import Failure
+from nfc_tools.executor.runtime.status import Failure, Status
 from nfc_tools.executor.runtime.supervisor import Supervisor
 from nfc_tools.executor.runtime.timeline import Clock, Timeline
 from nfc_tools.executor.runtime.traces import Trace, Traces
@@ -91,6 +91,12 @@ class Device:
     ) -> None:
         """A finding in host code, at the runtime call under way."""
         self.channel.report(Finding(*self.traces.here(), rule, "error", message, advice, notes))
+
+    def reject(self, message: str) -> NoReturn:
+        """The call fails as CUDA's would. A program may expect that, so it is only a warning."""
+        message += ", and fails with cudaErrorInvalidValue"
+        self.channel.report(Finding(*self.traces.here(), "out-of-bounds", "warning", message))
+        raise Failure(Status.INVALID_VALUE)
 
     def reject_launch(self, message: str) -> None:
         """The call under way comes from nvcc's stub, whose place is the kernel's own."""

@@ -19,6 +19,8 @@ _USES = {
     access.USED_AS_ADDRESS: "makes an address from",
     access.USED_IN_STORE: "stores",
     access.USED_IN_ATOMIC: "atomically updates",
+    access.USED_IN_VECTOR: "stores a vector that holds",
+    access.USED_IN_PRINT: "prints",
 }
 _STOPS = {
     events.HANG: (
@@ -65,6 +67,7 @@ class Explainer:
         self._kernel, self.facts, self._shape = kernel, facts, shape
         self._parameters, self._memory, self._traces = parameters, memory, traces
         self._timeline = timeline
+        self._has_split_barrier = False
 
     def place(self, site: int) -> Place:
         return self._kernel.module.place(self.facts.sites[site])
@@ -79,10 +82,13 @@ class Explainer:
             case events.RACE | events.SAME_VALUE:
                 return self._race(worker, site, third, fourth)
             case events.UNDEFINED:
-                return self._undefined(thread, site, second)
+                return self.undefined(thread, site, second)
             case events.NOT_A_MEMBER:
                 what = f"is not in the mask {third:#010x} that it gives this warp operation"
                 return self.at(thread, site, "warp-mask", what, "a mask must name every caller")
+            case events.PARTIAL_WARP:
+                what = f"runs a matrix instruction with only the lanes {third:#010x} of its warp"
+                return self.at(thread, site, "warp-mask", what, "all 32 lanes must take part")
             case events.MASK_UNMET | events.LEFT_WARP:
                 return self._absent_lane(thread, site, second, third, fourth, event)
             case events.LEFT_BLOCK | events.SPLIT_BARRIER:
@@ -126,6 +132,7 @@ class Explainer:
     ) -> Finding:
         width = how >> state.WIDTH_SHIFT
         verb = "updates" if how & state.UPDATES else "writes" if how & state.WRITE else "reads"
+        verb = verb if how >> state.SIZE_SHIFT & 15 else "accesses"
         deed = f"{verb} {width} byte{'s' * (width > 1)} at"
         target = self._target(address)
         if target is None:
@@ -177,22 +184,24 @@ class Explainer:
         words = f"the {access_of(record)} by {who}"
         return Rival(words, (Note(*place, words),), advice)
 
-    def _undefined(self, thread: Thread, site: int, use: int) -> Finding:
+    def undefined(self, thread: Thread, site: int, use: int) -> Finding:
+        # One unset word of a vector may be a struct's padding.
+        severity: Severity = "warning" if use == access.USED_IN_VECTOR else "error"
         origin, address = thread.origin_site, thread.origin_address
         if origin and not address:
             what = "uses a value that it shuffled from a lane which took no part"
             note = Note(*self.place(site), "the value is used here")
             advice = "keep the other lanes in the shuffle, with a neutral value"
-            return self.at(thread, origin, "warp-mask", what, advice, (note,))
+            return self.at(thread, origin, "warp-mask", what, advice, (note,), severity)
         target = self._target(address) if origin else None
         if target is None:
             what = f"{_USES[use]} a value that comes from a variable which was never set"
-            return self.at(thread, site, "uninitialized-read", what)
+            return self.at(thread, site, "uninitialized-read", what, severity=severity)
         notes = target.notes(self._traces)
         if self.place(origin)[:2] != self.place(site)[:2]:
             notes = (Note(*self.place(site), f"here it {_USES[use]} that value"), *notes)
         what = f"reads {target}, which was never set, and {_USES[use]} the value"
-        return self.at(thread, origin, "uninitialized-read", what, "", notes)
+        return self.at(thread, origin, "uninitialized-read", what, "", notes, severity)
 
     def _has_skipped(self, last_access: int, site: int) -> bool:
         """Whether a thread that exited had gone past the site, rather than returned before it."""
@@ -220,15 +229,19 @@ class Explainer:
         notes: tuple[Note, ...] = ()
         severity: Severity = "error"
         if event == events.SPLIT_BARRIER:
-            what = f"waits at this barrier while {other}, of the same warp, waits at another"
+            # Hardware takes any two barriers for one, so long as each warp is of one mind.
+            severity, warp = ("warning", "another") if whole_warp else ("error", "the same")
+            self._has_split_barrier = True
+            what = f"waits at this barrier while {other}, of {warp} warp, waits at another"
             notes = (Note(*self.place(other_site), f"{other} waits here"),)
         elif self._has_skipped(other_site, site):
             what = f"waits at a barrier that {other} skips"
             notes = (Note(*self.place(other_site), f"{other} has gone on to here"),)
         else:
             what = f"waits at a barrier that {other} never reaches, having exited"
-            # Hardware does not wait for a warp that has exited.
-            severity = "warning" if whole_warp else "error"
+            # Hardware does not wait for a warp that has exited. But one that has met the others
+            # at the wrong barrier has lost count, and has not just returned early.
+            severity = "warning" if whole_warp and not self._has_split_barrier else "error"
         advice = "let every thread of the block reach the barrier, and guard the work around it"
         return self.at(thread, site, "barrier-divergence", what, advice, notes, severity)
 

@@ -18,8 +18,8 @@ class Services:
         self._memory = memory
         self._is_checked = is_checked
 
-    def print(self, thread: Thread, template: int, arguments: int) -> int:
-        """Output goes through C's own stream, so that it keeps its order with the host's."""
+    def print(self, thread: Thread, template: int, arguments: int) -> list[slice]:
+        """Returns where each value lay. C's own stream keeps the order with the host's output."""
         values = _Arguments(self._view(thread, arguments))
 
         def formatted(found: re.Match[bytes]) -> bytes:
@@ -45,7 +45,7 @@ class Services:
 
         output = _CONVERSION.sub(formatted, self.text(thread, template))
         libc.fwrite(output, 1, len(output), ctypes.c_void_p.in_dll(libc, "stdout"))
-        return values.count
+        return values.taken
 
     def failed_assertion(self, thread: Thread, arguments: list[int]) -> str:
         """Prints what a GPU prints, and returns the condition."""
@@ -57,6 +57,15 @@ class Services:
         message += b"Assertion `%s` failed.\n" % condition
         libc.fputs(message, ctypes.c_void_p.in_dll(libc, "stderr"))
         return condition.decode(errors="replace")
+
+    def validity(self, thread: Thread, address: int) -> bytes:
+        """That of a local variable, from this address on. It is empty where there is none."""
+        if not self._is_checked or address >> 62 != state.LOCAL_TAG >> 62:
+            return b""
+        local = thread.worker.local_variables[
+            (address ^ state.LOCAL_TAG) >> state.LOCAL_NUMBER_SHIFT
+        ]
+        return system.read(self._view(thread, address)[0] + local.offset, local.size)
 
     def allocate(self, size: int) -> int:
         try:
@@ -96,12 +105,12 @@ class _Arguments:
     def __init__(self, view: tuple[int, int]) -> None:
         self._start, self._size = view
         self._position = 0
-        self.count = 0
+        self.taken: list[slice] = []
 
     def take(self, code: str) -> int:
         size = struct.calcsize(code)
         self._position = -(-self._position // size) * size + size
-        self.count += 1
+        self.taken.append(slice(self._position - size, self._position))
         if self._position > self._size:
             return 0
         value: int = system.get(self._start + self._position - size, code)[0]

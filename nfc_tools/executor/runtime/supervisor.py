@@ -1,6 +1,6 @@
 """What is done about each event of one launch."""
 
-from nfc_tools.executor.device import events
+from nfc_tools.executor.device import access, events
 from nfc_tools.executor.device.state import Worker
 from nfc_tools.executor.messages import Ending
 from nfc_tools.executor.runtime import system
@@ -16,6 +16,7 @@ class Supervisor:
         self._explainer, self._services, self._channel = explainer, services, channel
         self._unset_reads: list[Finding] = []
         self._racing_lines: set[tuple[str, int]] = set()
+        self._unset_prints: set[int] = set()
         self.error = 0
 
     def handle(self, worker: Worker) -> bool:
@@ -57,7 +58,11 @@ class Supervisor:
         thread, site = worker.culprit, worker.details[0]
         arguments = list(system.get(worker.details[2], "4Q"))
         if name == "vprintf":
-            worker.answer = self._services.print(thread, *arguments[:2])
+            printed = self._services.print(thread, *arguments[:2])
+            worker.answer, validity = len(printed), self._services.validity(thread, arguments[1])
+            if site not in self._unset_prints and any(set(validity[at]) == {0} for at in printed):
+                self._unset_prints.add(site)
+                self._note(self._explainer.undefined(thread, site, access.USED_IN_PRINT))
         elif name == "malloc":
             worker.answer = self._services.allocate(arguments[0])
         elif name == "free" and not self._services.free(arguments[0]):

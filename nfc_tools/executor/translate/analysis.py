@@ -111,19 +111,31 @@ class Analysis:
     def _swaps(self) -> list[tuple[set[str], set[str]]]:
         """For each compare-and-swap, what its address and its expected value are made from."""
         found = []
-        for instruction in (each for block in self._flow.blocks for each in block.instructions):
+        for instruction in self._flow.instructions:
             match instruction:
                 case Instruction("atom", modifiers, (_, place, guess, _)) if "cas" in modifiers:
                     found.append((self._registers([place]), self._registers([guess])))
                 case Instruction("call", _, (_, str(name), (place, guess, _))) if "CAS" in name:
                     found.append((self._passed[str(place)], self._passed[str(guess)]))
-        return [(closure(a, self._fed_by), closure(b, self._fed_by)) for a, b in found]
+        sources = self._fed_by | self._fed_through_frame if found else {}
+        return [(closure(a, sources), closure(b, sources)) for a, b in found]
+
+    @property
+    def _fed_through_frame(self) -> dict[str, list[str]]:
+        sources: dict[str, list[str]] = defaultdict(list)
+        for instruction in self._flow.instructions:
+            match instruction:
+                case Instruction("ld", _, (str(result), Address("%SP", offset))):
+                    sources[result].append(f"%SP+{offset}")
+                case Instruction("st", _, (Address("%SP", offset), str(value))):
+                    sources[f"%SP+{offset}"].append(value)
+        return sources
 
     @cached_property
     def _passed(self) -> dict[str, list[str]]:
         """The registers that are stored to each parameter and result."""
         passed: dict[str, list[str]] = defaultdict(list)
-        for instruction in (each for block in self._flow.blocks for each in block.instructions):
+        for instruction in self._flow.instructions:
             match instruction:
                 case Instruction("st", ("param", *_), (Address(name), value)):
                     passed[name] += self._registers([value])

@@ -5,7 +5,9 @@ import struct
 
 from nfc_tools.executor.device import access, events, windows
 from nfc_tools.executor.device.state import Thread, Worker
+from nfc_tools.executor.translate.alignments import add_alignments
 from nfc_tools.executor.translate.analysis import Analysis
+from nfc_tools.executor.translate.choices import add_doubts
 from nfc_tools.executor.translate.flow import Block, Flow
 from nfc_tools.executor.translate.frame import Frame, Slot
 from nfc_tools.executor.translate.ir import (
@@ -70,6 +72,9 @@ class Context:
         statements = parser.parse_body(function)
         is_cut = unit.tries_stretches and function.is_kernel
         self.flow = Flow(in_stretches(function, statements) if is_cut else statements)
+        if self.is_checked:
+            add_alignments(function, self.flow)
+            add_doubts(self.flow, unit.source.user_files)
         self.kernel_parameters = parameter_offsets(function)[0] if function.is_kernel else {}
         self.analysis = Analysis(self.flow, self.kernel_parameters)
         self.registers = Registers(self.code, self.flow, self.analysis, self.is_checked)

@@ -50,6 +50,10 @@ class Flow:
         for index, block in enumerate(self.blocks):
             block.successors = self._successors(block, index)
 
+    @property
+    def instructions(self) -> list[Instruction]:
+        return [each for block in self.blocks for each in block.instructions]
+
     def register_type(self, name: str) -> str:
         """The declared type, or "" if the name is no register."""
         if name not in self._register_types:

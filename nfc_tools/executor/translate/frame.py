@@ -80,7 +80,7 @@ def _pieces(flow: Flow, depot: Variable, known: list[Local]) -> list[Local]:
     """The variables that debug information names, and temporaries in the gaps between them."""
     starts = {0, *(each.offset for each in known), *(each.offset + each.size for each in known)}
     spans = {(each.offset, each.offset + each.size) for each in known}
-    for instruction in (each for block in flow.blocks for each in block.instructions):
+    for instruction in flow.instructions:
         match instruction:
             case Instruction("add", _, (_, "%SP" | "%SPL", str(offset))) if offset.isdigit():
                 starts.add(parser.integer(offset))

@@ -14,7 +14,7 @@ Place = tuple[Slot, int]
 
 
 def known_pointers(flow: Flow, analysis: Analysis, frame: Frame) -> dict[str, Place]:
-    instructions = [each for block in flow.blocks for each in block.instructions]
+    instructions = flow.instructions
     holders = _set_once(instructions, frame)
     pointers: dict[str, Place] = {}
     held: dict[int, Place] = {}

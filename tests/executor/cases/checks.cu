@@ -1,9 +1,12 @@
 // Each kernel runs as <<<2, 64>>>(out), where `out` is 256 zeros. A line marked "expect" must be
 // named by a finding of that rule, and nothing else may be found.
 #include <cooperative_groups.h>
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <mma.h>
 
 #include <cassert>
+#include <cstdio>
 
 namespace cg = cooperative_groups;
 
@@ -318,4 +321,80 @@ __global__ void endless_recursion(int *out) { out[G] = depth(1); }
 
 __global__ void failed_assertion(int *out) {
   assert(G < 100); // expect assertion
+}
+
+__global__ void vector_from_a_call(int *out) {
+  if (G == 0)
+    *(int4 *)(out + 2) = make_int4(1, 2, 3, 4); // expect misaligned-access
+}
+
+static __device__ int sum_of(int4 v) { return v.x + v.w; }
+
+__global__ void vector_to_a_call(int *out) {
+  out[128 + G] = sum_of(*(int4 *)(out + 1)); // expect misaligned-access
+}
+
+struct Four {
+  int x, y, z, w;
+};
+
+static __device__ Four four() { return {1, 2, 3, 4}; }
+
+__global__ void structs_that_are_no_vectors(int *out) {
+  if (G == 0) {
+    *(Four *)(out + 1) = four();
+    out[0] = sum_of({out[1], out[2], out[3], out[4]});
+  }
+}
+
+__global__ void vector_with_an_unset_element(int *out) {
+  __shared__ int4 s[64];
+  s[T].x = s[T].y = s[T].z = 1;
+  if (G < 64)
+    ((int4 *)out)[T] = s[T]; // expect uninitialized-read
+}
+
+__global__ void unset_through_a_librarys_branch(int *out) {
+  __shared__ __half s[64];
+  out[G] = __hgt(s[T], __half(0.f)); // expect uninitialized-read
+}
+
+__global__ void unset_is_printed(int *out) {
+  __shared__ int s[64];
+  std::printf("%c", 'a' + s[T] % 2); // expect uninitialized-read
+}
+
+__global__ void freed_between_two_turns(int *out) {
+  int *own = static_cast<int *>(malloc(8));
+  for (int turn = 0; turn < 2; ++turn) {
+    own[0] = 1; // expect use-after-free
+    if (turn == 0)
+      free(own);
+  }
+}
+
+__global__ void atomic_that_a_library_emulates(int *out) {
+  atomicAdd((__nv_bfloat162 *)out, __float2bfloat162_rn(1));
+}
+
+__global__ void warps_at_two_barriers(int *out) {
+  if (T < 32) {
+    __syncthreads();
+  } else {
+    out[G] = 1;
+    __syncthreads(); // expect barrier-divergence
+  }
+}
+
+using Sums = nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, int>;
+
+__global__ void matrix_with_an_odd_stride(int *out) {
+  Sums sums;
+  load_matrix_sync(sums, out, 15, nvcuda::wmma::mem_row_major); // expect misaligned-access
+}
+
+__global__ void matrix_by_half_a_warp(int *out) {
+  Sums sums;
+  if (T < 16)
+    load_matrix_sync(sums, out, 16, nvcuda::wmma::mem_row_major); // expect warp-mask
 }

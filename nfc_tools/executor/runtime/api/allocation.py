@@ -42,6 +42,9 @@ def _free(device: Device, address: int, *kinds: Kind, stream: Queue = None) -> N
                 device.overlaps.transfer(order, address, size, size, 1, writes=True)
         device.memory.free(target.allocation, trace)
         return
+    else:
+        what = target or "an address that lies in no device buffer"
+        device.reject(f"this call frees {what}, which is not the start of a {kinds[0]} buffer")
     raise Failure(Status.INVALID_VALUE)
 
 

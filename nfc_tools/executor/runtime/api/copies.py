@@ -30,8 +30,10 @@ class _Span(NamedTuple):
 def _span(device: Device, address: int, size: int, verb: str, must_be_device: bool) -> _Span:
     target = buffer_at(device.memory, address)
     if target is None or target.allocation is None:
-        if must_be_device or not address:
-            raise Failure(Status.INVALID_VALUE)
+        if not address:
+            device.reject(f"this call {verb} through a null pointer")
+        if must_be_device:
+            device.reject(f"this call {verb} host memory where it expects the device's")
         return _Span(address)
     found = target.allocation
     if not found.holds(address, size):

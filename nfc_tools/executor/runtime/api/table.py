@@ -64,6 +64,8 @@ def callback(device: Device, symbol: str) -> Any:
             )
         path, line, _ = device.traces.here()
         advice = "add the source that does or, in a test, define it in `code`"
+        if name.startswith("omp_"):
+            advice = "add -Xcompiler=-fopenmp to the setting `nvcc-flags`"
         message = f"line {line}: `{name}` is called, and no source defines it; {advice}"
         device.channel.end(Ending("refused", message, path))
 
