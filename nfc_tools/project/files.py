@@ -1,6 +1,7 @@
 """Which files are sources, and of what kind."""
 
 import os
+from itertools import filterfalse
 from pathlib import Path
 
 from msgspec import Struct
@@ -53,27 +54,36 @@ def _suffix(path: str) -> str:
 
 
 def files_below(folder: Path) -> list[Path]:
-    """The project's own files: none that git ignores, in a submodule or in an environment."""
+    return existing(names_below(folder))
+
+
+def existing(names: list[str]) -> list[Path]:
+    return list(map(Path, filter(os.path.isfile, names)))
+
+
+def names_below(folder: Path) -> list[str]:
+    """The project's own files: none that git ignores, in a submodule or in an environment.
+
+    These are strings, and not looked at, since a hook lists them all to use a few. So some may
+    have been deleted, or be no files.
+    """
     listed = git.listed_files(folder) if git.top_level(folder) else []
     # Git lists nothing in a folder that it ignores, which a user who names that folder overrules.
-    foreign = {folder: False}
+    foreign = {str(folder).rstrip("/"): False}
 
-    def is_foreign(below: Path) -> bool:
-        if below not in foreign:
-            foreign[below] = is_foreign(below.parent) or _is_tool_folder(below)
-        return foreign[below]
+    def is_in_foreign(path: str) -> bool:
+        if (above := path.rpartition("/")[0]) not in foreign:
+            foreign[above] = is_in_foreign(above) or _is_tool_folder(above)
+        return foreign[above]
 
-    found = listed or _walk(folder)
-    return sorted(
-        (path for path in found if path.is_file() and not is_foreign(path.parent)), key=str
-    )
+    return sorted(filterfalse(is_in_foreign, listed or _walk(folder)))
 
 
-def _walk(top: Path) -> list[Path]:
+def _walk(top: Path) -> list[str]:
     found = []
     for folder, subfolders, names in os.walk(top, onerror=_raise):
-        subfolders[:] = [name for name in subfolders if not _is_tool_folder(Path(folder, name))]
-        found += [Path(folder, name) for name in names]
+        subfolders[:] = [name for name in subfolders if not _is_tool_folder(f"{folder}/{name}")]
+        found += [os.path.join(folder, name) for name in names]
     return found
 
 
@@ -81,7 +91,7 @@ def _raise(error: OSError) -> None:
     raise error
 
 
-def _is_tool_folder(folder: Path) -> bool:
-    return folder.name in _TOOL_FOLDERS or any(
+def _is_tool_folder(folder: str) -> bool:
+    return os.path.basename(folder) in _TOOL_FOLDERS or any(
         os.path.exists(f"{folder}/{marker}") for marker in _ENVIRONMENT_MARKERS
     )

@@ -57,7 +57,7 @@ def top_level(folder: Path) -> Path | None:
     return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
 
 
-def listed_files(folder: Path) -> list[Path]:
+def listed_files(folder: Path) -> list[str]:
     """The files below `folder` that git tracks or would offer to, and its submodules' folders."""
     return _paths(folder, git(folder, "ls-files", "-z", "-co", "--exclude-standard"))
 
@@ -93,7 +93,7 @@ class Changes:
             self.base = named
         self._old_paths: dict[Path, Path] = {}
         untracked = git(self.top, "ls-files", "-z", "--others", "--exclude-standard")
-        self._new = set(_paths(self.top, untracked))
+        self._new = set(map(Path, _paths(self.top, untracked)))
         # Edited, added and deleted files, and both names of a renamed one.
         self.paths = set(self._new)
         # Unlike --name-status, --numstat compares content where only a time stamp differs.
@@ -133,5 +133,6 @@ class Changes:
         return git(self.top, "diff", *plain, self.base, *arguments)
 
 
-def _paths(folder: Path, listing: bytes) -> list[Path]:
-    return [folder / os.fsdecode(name) for name in dict.fromkeys(listing.split(b"\0")) if name]
+def _paths(folder: Path, listing: bytes) -> list[str]:
+    top = os.path.join(folder, "")
+    return [top + name for name in dict.fromkeys(os.fsdecode(listing).split("\0")) if name]

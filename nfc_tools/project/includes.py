@@ -6,7 +6,6 @@ header that the settings do not locate is looked for among the project's files.
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
@@ -122,7 +121,10 @@ class IncludeGraph:
 
     def namesakes(self, name: str) -> list[str]:
         """The project's files whose last part is that of a header's name."""
-        return self._by_name.get(os.path.basename(name), [])
+        last = os.path.basename(name)
+        found = filter(os.path.isfile, self._project.names_ending_in(last))
+        # A script named `version` or `random` is not the standard header of that name.
+        return [each for each in found if "." in last[1:] or self._project.classify(Path(each))]
 
     def _may_mean(self, file: Path, include: Include, changed: Collection[Path]) -> bool:
         beside = include.is_quoted and self._file_at(str(file.parent), include.name)
@@ -165,14 +167,5 @@ class IncludeGraph:
         )
 
     @cached_property
-    def _by_name(self) -> dict[str, list[str]]:
-        by_name = defaultdict(list)
-        for path in self._project.all_files:
-            # A script named `version` or `random` is not the standard header of that name.
-            if path.suffix or self._project.classify(path):
-                by_name[path.name].append(str(path))
-        return by_name
-
-    @cached_property
     def _links(self) -> list[Path]:
-        return [path for path in self._project.all_files if path.is_symlink()]
+        return list(map(Path, filter(os.path.islink, self._project.all_names)))

@@ -1,6 +1,7 @@
 """Values without the project's own location, so that a cache still hits in another checkout."""
 
 import json
+import os
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,6 +25,12 @@ def restored(content: bytes | None, kind: type[T], root: Path) -> T | None:
     if content is None:
         return None
     return msgspec.convert(json.loads(content.decode().replace(_MARK, _spelled(root))), kind)
+
+
+def moved(path: str, origin: Path, target: Path) -> str:
+    """Where a path is in a copy of the folder `origin`. One outside it stays as it is."""
+    is_inside = Path(path).is_relative_to(origin)
+    return str(target / os.path.relpath(path, origin)) if is_inside else path
 
 
 def _spelled(root: Path) -> str:

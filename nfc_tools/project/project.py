@@ -1,13 +1,14 @@
 """All that the stages need to know of a repository."""
 
 import os
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nfc_tools.errors import NfcError
 from nfc_tools.project.cache import Cache, default_folder
-from nfc_tools.project.files import SourceFile, classify, files_below
+from nfc_tools.project.files import SourceFile, classify, existing, names_below
 from nfc_tools.project.patterns import matches
 from nfc_tools.project.sections.build import BuildOptions
 from nfc_tools.project.settings import Settings, find_settings
@@ -113,7 +114,22 @@ class Project:
     @cached_property
     def all_files(self) -> list[Path]:
         """Every file of the project, excluded ones too: those can still be included."""
-        return files_below(self.root)
+        return existing(self.all_names)
+
+    @cached_property
+    def all_names(self) -> list[str]:
+        """Quicker than `all_files`, but some of these may not be there."""
+        return names_below(self.root)
+
+    def names_ending_in(self, last_part: str) -> list[str]:
+        return self._by_name.get(last_part, [])
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        by_name = defaultdict(list)
+        for path in self.all_names:
+            by_name[path.rpartition("/")[2]].append(path)
+        return by_name
 
     @cached_property
     def sources(self) -> list[SourceFile]:

@@ -1,6 +1,7 @@
 """Reading source files, and turning byte positions into the lines and columns people see."""
 
 import codecs
+import os
 from bisect import bisect_right
 from itertools import accumulate
 from pathlib import Path
@@ -16,10 +17,10 @@ class Unreadable(NfcError):
     """A file is no source text. The message gives the cause, and leaves the path to the caller."""
 
 
-def read_source(path: Path) -> bytes:
+def read_source(path: Path | str) -> bytes:
     try:
-        with path.open("rb") as file:
-            content = file.read(min(path.stat().st_size, MAX_FILE_BYTES) + 1)
+        with open(path, "rb") as file:
+            content = file.read(min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES) + 1)
     except OSError as error:
         raise Unreadable(f"cannot be read: {error.strerror}") from None
     return checked_source(content)

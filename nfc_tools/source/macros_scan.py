@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from nfc_tools.project.cache import digest
 from nfc_tools.source.macros import (
     COMMON_QUOTING_NAMES,
     LINE_NAMES,
@@ -22,7 +23,7 @@ from nfc_tools.source.macros import (
     parse_definition,
     stem,
 )
-from nfc_tools.source.macros_calls import calls_of, line_parameters
+from nfc_tools.source.macros_calls import Questions, Search, line_parameters
 from nfc_tools.source.tokens import SPLICE, Tokens, plain_text
 
 _GAP = rb"(?:[ \t\f\v]|/\*.*?\*/)*+"
@@ -42,6 +43,8 @@ class MacroScan:
 
     def __init__(self) -> None:
         self._texts: list[bytes] = []
+        self._directives: list[object] = []
+        self._search = Search([])
         # By macro name: the text after `#define`, and the file that holds it.
         self._written: dict[bytes, set[tuple[bytes, str]]] = defaultdict(set)
         self._included_names: set[str] = set()
@@ -52,11 +55,13 @@ class MacroScan:
         """Take in one file, and return the names that it includes."""
         text = SPLICE.sub(b"", plain_text(content)).replace(b"%:define", b"#define")
         self._texts.append(text)
-        for written, _ in _DEFINE.findall(text):
+        defines, named = _DEFINE.findall(text), _INCLUDE.findall(text)
+        self._directives.append((defines, named))
+        for written, _ in defines:
             if name := _WORD.match(written):
                 self._written[name[0]].add((written, path))
         includes = []
-        for header, computed in _INCLUDE.findall(text):
+        for header, computed in named:
             if header:
                 includes.append(os.fsdecode(header))
             else:
@@ -81,8 +86,24 @@ class MacroScan:
         definitions = self.definitions(self._suspects())
         included = sorted(filter(is_source, self._included_names))
         macros = Macros(MacroTable(definitions, [], included), owner=None)
+        self._search = Search(self._texts)
         bodies = sorted(self._quoted_bodies(macros))
-        return MacroTable(definitions, bodies, included, line_parameters(macros, self._texts))
+        return MacroTable(definitions, bodies, included, line_parameters(macros, self._search))
+
+    def footprints(self) -> tuple[Questions, list[str]]:
+        """What `table` asked, and for each file a digest of all that it took from that file."""
+        each = zip(self._directives, self._search.answers, strict=True)
+        prints = [digest(directives, sorted(answers.items())) for directives, answers in each]
+        return self._search.questions, prints
+
+    @classmethod
+    def footprint(cls, content: bytes, questions: Questions) -> str:
+        """An edit that leaves a file's footprint as it was leaves the table as it was."""
+        scan = cls()
+        scan.add("", content)
+        scan._search = Search(scan._texts)
+        scan._search.repeat(questions)
+        return scan.footprints()[1][0]
 
     def _definition(self, tokens: Tokens, directive: range, path: str) -> Definition | None:
         owner = path if is_private(path, self._included_names) else ""
@@ -112,7 +133,7 @@ class MacroScan:
         known = {*macros.names, *self._quoting_names, b"_Pragma"}
         quoting = list(filter(macros.quoting, known))
         mentioned = set(self._names_of_headers)
-        for words in calls_of(quoting, self._texts):
+        for words in self._search.calls_of(quoting):
             mentioned.update(words[index] for span in macros.quoted_spans(words) for index in span)
             # In `LIST(STR)`, it is the body of LIST that gets quoted.
             mentioned.update(name for name in words[:1] if name not in known)

@@ -313,3 +313,24 @@ def test_conditionals_that_would_take_clang_format_forever_are_refused(workspace
     [finding] = report["findings"]
     assert (report["exit"], report["stages"]["format"]["files"]) == (2, 9)
     assert finding["path"] == "deep.cu" and "limit" in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_data"),
+    [
+        ("", "#define Q(x) #x\n", True),
+        ("#define S(x) #x\n#define T(x) S(x)\n", "auto s = T(BODY);\n", True),
+        ("#define S(x) #x\n#define T(x) S(x)\n", "auto s = 1;\n", False),
+    ],
+)
+def test_an_edit_of_another_file_reaches_the_cached_macros(workspace, before, after, is_data):
+    text = b"#define BODY a+b\nauto t = Q(a+b);\nint  c;\n"
+    workspace.write("h.h", before)
+    workspace.write("a.cu", text)
+    assert "a+b" not in workspace.nfc("format", "-", stdin=text.decode()).stdout
+    first = workspace.report("format", "--diff", "a.cu")
+    workspace.write("h.h", before + after)
+    cached, fresh = (workspace.report("format", "--diff", "a.cu", *o) for o in ([], ["--no-cache"]))
+    diffs = [each["stages"]["format"]["diff"] for each in (first, cached, fresh)]
+    assert diffs[1] == diffs[2]
+    assert (diffs[0] != diffs[1]) == is_data
