@@ -8,10 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nfc_tools.compile.jobs import flags_for
-from nfc_tools.compile.resources import FIGURES, Resources, parse_resources
+from nfc_tools.compile.resources import Resources, parse_resources
 from nfc_tools.errors import NfcError
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.git import Changes
+from nfc_tools.project.portable import moved
 from nfc_tools.project.project import Project
 from nfc_tools.project.revisions import Revision, Store
 from nfc_tools.report.result import Remark, StageResult, Table
@@ -60,14 +61,13 @@ def add_moves(
             Project(top / project.root.relative_to(changes.top), settings, project.cache)
         )
 
-        def moved(folder: str) -> str:
-            old = top / os.path.relpath(folder, changes.top)
+        def as_it_was(folder: str) -> str:
             # What git does not hold, such as a folder of generated headers, stays where it is.
-            return str(old) if Path(folder).is_relative_to(changes.top) and old.is_dir() else folder
+            return old if os.path.isdir(old := moved(folder, changes.top, top)) else folder
 
         def before(source: SourceFile) -> list[Resources] | str:
             options = project.build_options(source.path)
-            options = replace(options, include_dirs=tuple(map(moved, options.include_dirs)))
+            options = replace(options, include_dirs=tuple(map(as_it_was, options.include_dirs)))
             try:
                 job = builder.job(
                     replace(source, path=top / old_names[source]),
@@ -108,8 +108,6 @@ def _between(old: list[Resources], new: list[Resources]) -> list[Move]:
         was = earlier.get((kernel.signature, kernel.arch)) or earlier.get(
             (kernel.name, kernel.arch)
         )
-        for field in FIGURES if was else ():
-            before, after = getattr(was, field), getattr(kernel, field)
-            if before != after:
-                moves.append(Move(kernel.path, kernel.name, kernel.arch, field, before, after))
+        for figure, before, after in kernel.moves_since(was or kernel):
+            moves.append(Move(kernel.path, kernel.name, kernel.arch, figure, before, after))
     return moves

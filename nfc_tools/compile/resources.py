@@ -13,7 +13,7 @@ from nfc_tools.toolchain.demangle import demangle, kernel_name
 _ENTRY = re.compile(r"^ptxas info *: Compiling entry function '(.+)' for '(\w+)'$", re.MULTILINE)
 _LONGEST_NAME = 240
 
-FIGURES = ("registers", "shared_memory", "stack", "spill_stores", "spill_loads")
+_FIGURES = ("registers", "shared_memory", "stack", "spill_stores", "spill_loads")
 
 
 class Resources(Struct, frozen=True):
@@ -29,6 +29,11 @@ class Resources(Struct, frozen=True):
     stack: int
     spill_stores: int
     spill_loads: int
+
+    def moves_since(self, was: "Resources") -> list[tuple[str, int, int]]:
+        """Each figure that differs, with its old and its new value."""
+        figures = zip(_FIGURES, *map(attrgetter(*_FIGURES), (was, self)), strict=True)
+        return [(name, before, after) for name, before, after in figures if before != after]
 
 
 def parse_resources(path: str, build: Build) -> list[Resources]:
@@ -66,7 +71,7 @@ def _table(path: str, kernels: list[Resources]) -> Table:
         name = name.removeprefix("void ")
         if len(name) > _LONGEST_NAME:
             name = f"{name[: _LONGEST_NAME // 2]}...{name[-_LONGEST_NAME // 2 :]}"
-        rows.append((kernel.arch, *attrgetter(*FIGURES)(kernel), name))
+        rows.append((kernel.arch, *attrgetter(*_FIGURES)(kernel), name))
     columns = ("arch", "registers", "shared", "stack", "spill stores", "spill loads", "kernel")
     return Table(path, columns, rows)
 

@@ -51,7 +51,6 @@ class Nvcc(Struct, frozen=True):
     identity: str
     host: HostCompiler
     include_dirs: tuple[str, ...]
-    library_dirs: tuple[str, ...]
 
     @property
     def major(self) -> str:
@@ -97,18 +96,12 @@ def find_nvcc(project: Project) -> Nvcc:
     includes = shlex.split(
         f"{variables.get('INCLUDES', '')} {variables.get('SYSTEM_INCLUDES', '')}"
     )
-    libraries = shlex.split(variables.get("LIBRARIES", ""))
     return Nvcc(
         command,
         version,
         digest(version, host.identity, *map(program_sample, programs)),
         host,
         tuple(os.path.normpath(each.removeprefix("-I")) for each in includes if "/" in each),
-        # NVIDIA's wheels keep libraries in lib, though their nvcc looks in lib64.
-        (
-            *(os.path.normpath(each[2:]) for each in libraries),
-            os.path.normpath(f"{bin_dir}/../lib"),
-        ),
     )
 
 

@@ -15,6 +15,7 @@ from nfc_tools.compile.resources import Resources, parse_resources
 from nfc_tools.errors import NfcError
 from nfc_tools.project.cache import default_folder, digest
 from nfc_tools.project.files import SourceFile
+from nfc_tools.project.portable import moved
 from nfc_tools.project.project import Project
 from nfc_tools.project.sections.build import BuildOptions
 from nfc_tools.project.text import decode
@@ -24,7 +25,7 @@ from nfc_tools.toolchain.builder import Build, Builder
 from nfc_tools.verify import instrument
 from nfc_tools.verify.device_code import device_program
 from nfc_tools.verify.host_code import host_program
-from nfc_tools.verify.plans import Plan, Side, moved
+from nfc_tools.verify.plans import Plan, Side
 from nfc_tools.verify.program import Mismatch, Program, mismatches
 from nfc_tools.verify.sources import Sources
 from nfc_tools.verify.usage import Coverage

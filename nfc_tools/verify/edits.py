@@ -199,18 +199,8 @@ def _tokens_of(indices: list[int], span: range) -> range:
 
 def _is_regrouped(old: Version, before: range, new: Version, after: range) -> bool:
     found = regrouping(old.tokens, before.start, new.tokens, after.start)
-    is_plain = (
-        len(
-            {
-                key[1:]
-                for key in (
-                    *old.keys[before.start : before.stop],
-                    *new.keys[after.start : after.stop],
-                )
-            }
-        )
-        == 1
-    )
+    keys = (*old.keys[before.start : before.stop], *new.keys[after.start : after.stop])
+    is_plain = len({key[1:] for key in keys}) == 1
     return (
         is_plain
         and found is not None

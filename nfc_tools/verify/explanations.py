@@ -63,10 +63,6 @@ def _resources(result: Result) -> Iterator[str]:
     before = {(without_hashes(each.symbol), each.arch): each for each in result.old.kernels}
     for kernel in result.new.kernels:
         was = before.get((without_hashes(kernel.symbol), kernel.arch), kernel)
-        moves = [
-            f"{title} {getattr(was, figure)} -> {getattr(kernel, figure)}"
-            for figure, title in _FIGURES.items()
-            if getattr(was, figure) != getattr(kernel, figure)
-        ]
+        moves = [f"{_FIGURES[name]} {old} -> {new}" for name, old, new in kernel.moves_since(was)]
         if moves:
             yield f"@@ {kernel.name[:100]} on {kernel.arch}: {', '.join(moves)}"

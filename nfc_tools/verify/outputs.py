@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from nfc_tools.errors import NfcError
+from nfc_tools.project.portable import moved
 from nfc_tools.project.project import Project
 from nfc_tools.project.revisions import Revision
 from nfc_tools.report.wording import count
 from nfc_tools.verify.comparisons import Comparison
-from nfc_tools.verify.plans import moved
 from nfc_tools.verify.sources import Sources
 
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")

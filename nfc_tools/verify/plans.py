@@ -1,6 +1,5 @@
 """Which sources must be compiled to judge some edited files, and with which options."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from nfc_tools.project.cache import Cache
 from nfc_tools.project.compile_commands import parse_command
 from nfc_tools.project.files import SourceFile
+from nfc_tools.project.portable import moved
 from nfc_tools.project.project import Project
 from nfc_tools.project.revisions import Change, Revision
 from nfc_tools.project.sections.build import BuildOptions
@@ -131,12 +131,6 @@ def plans_for(
             if before and after and (before.options, after.options) not in seen:
                 seen.append((before.options, after.options))
                 yield Plan(configuration, before, after, left_out)
-
-
-def moved(path: str, origin: Path, target: Path) -> str:
-    return (
-        str(target / os.path.relpath(path, origin)) if Path(path).is_relative_to(origin) else path
-    )
 
 
 def _is_source(file: SourceFile) -> bool:

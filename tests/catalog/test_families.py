@@ -81,7 +81,8 @@ def test_a_library_of_kernels_exports_the_cap_to_c_and_python(workspace):
     include = f'#include "{header}"\n'
     caller = include + "int cap_from_c(void) { return nfc_get_multiprocessors(); }\n"
     sources = [workspace.write(name, include) for name in ("one.cpp", "two.cpp")]
-    flags = ["-O2", "-shared", "-Xcompiler=-fPIC", *(f"-L{each}" for each in nvcc.library_dirs)]
+    # NVIDIA's wheels keep libraries in lib, though their nvcc looks in lib64.
+    flags = ["-O2", "-shared", "-Xcompiler=-fPIC", f"-L{nvcc.include_dirs[0]}/../lib"]
     library = workspace.root / "libkernels.so"
     command = [*nvcc.command, *flags, *sources, workspace.write("caller.c", caller), "-o", library]
     subprocess.run(command, check=True)
