@@ -1,16 +1,14 @@
 """Looking at a repository, writing the settings that it needs, and saying what to do next."""
 
 import os
-import re
 import shlex
-import shutil
-from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
 from msgspec import Struct
 
 from nfc_tools.adopt import hook_config, settings_file
+from nfc_tools.adopt.cmake import configure_command
 from nfc_tools.adopt.doctor import missing_distributions
 from nfc_tools.adopt.guessed_flags import guess_options
 from nfc_tools.adopt.recorded_flags import record_options
@@ -105,19 +103,9 @@ def _baseline_step(project: Project, sources: list[SourceFile]) -> Step:
 
 
 def _cmake_step(project: Project) -> Step | None:
-    script = project.root / "CMakeLists.txt"
-    if project.compile_commands or not script.is_file():
-        return None
-    text = script.read_text(errors="replace")
-    switches = re.findall(r"^\s*option\s*\(\s*(\w*_CUDA)\s", text, re.MULTILINE | re.IGNORECASE)
-    flags = [f"-D{switch}=ON" for switch in sorted(switches, key=len)[:1]]
-    # Left alone, many projects ask a GPU that may not be there, or build for every one.
-    flags += [f"-DCMAKE_CUDA_ARCHITECTURES={_USUAL_ARCH[3:]}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
-    with suppress(MissingTool):
-        if (nvcc := find_nvcc(project).command[0]) != shutil.which("nvcc"):
-            flags.append(f"-DCMAKE_CUDA_COMPILER={nvcc}")
+    command = configure_command(project, _USUAL_ARCH)
     purpose = "writes the flags that nfc reads, even if it then misses a library to link"
-    return Step(shlex.join(["cmake", "-B", "build", *flags]), purpose)
+    return Step(command, purpose) if command else None
 
 
 def _supplies(project: Project, sources: list[SourceFile]) -> list[Step]:
