@@ -29,7 +29,7 @@ _OVERRULED = re.compile(
     r"|-(arch|code|gencode)=.*"
 )
 # Behind TORCH_LIBRARY. They run on loading, and would call a torch that is not there.
-_REGISTRARS = re.compile(r" (_ZN5torch6detail16TorchLibraryInit[CD]\w+)")
+_REGISTRARS = re.compile(r" [TtWw] (_ZN5torch6detail16TorchLibraryInit[CD]\w+)")
 _RELOCATABLE = "-rdc=true"
 _USES_OTHER_FILES = re.compile(
     "Unresolved extern function|treated as a static definition|requires separate compilation"
@@ -37,6 +37,8 @@ _USES_OTHER_FILES = re.compile(
 _REGISTERS = re.compile(r"entry function '(.+?)'.*?Used (\d+) registers", re.DOTALL)
 _LINKER_FLAG = re.compile(r"-[lL].+|-fopenmp|-pthread")
 _NVIDIA_LIBRARY = re.compile(r"-l(cu|nv|nccl).*")
+# Given a format, nm does not load the linker's plugins, which would take most of its time.
+_LIST_SYMBOLS = ("nm", "--target=elf64-little")
 # What a test itself calls.
 _ALWAYS_LINKED = ["cudaMalloc", "cudaFree", "cudaMemcpy", "cudaLaunchKernel"]
 _ALWAYS_LINKED += ["cudaDeviceSynchronize", "cudaGetLastError", "cudaGetErrorName"]
@@ -188,14 +190,14 @@ class Libraries:
             link = [self.builder.host.path, "-shared", "-pthread", "-o", "library", *names]
             link += ["-Wl,--version-script=exports", *flags]
             _tool(link, folder)
-            listing = _tool(["nm", "--dynamic", "--undefined-only", "library"], folder)
+            listing = _tool([*_LIST_SYMBOLS, "library"], folder)
             unresolved = re.findall(r" U ([^@\s]+)$", listing, re.MULTILINE)
-            silenced = _REGISTRARS.findall(_tool(["nm", "--defined-only", "library"], folder))
+            silenced = _REGISTRARS.findall(listing)
             provided = self._provided_by(flags, folder)
             unresolved = sorted({*unresolved, *always} - provided)
             (folder / "forwarder.c").write_text(forwarding.forwarder(unresolved, silenced))
             _tool([*link, "-fPIC", "-w", "-x", "c", "forwarder.c"], folder)
-            listing = _tool(["nm", "--defined-only", "library"], folder)
+            listing = _tool([*_LIST_SYMBOLS, "library"], folder)
             found = re.findall(r"^(\w+) [TtWw] (\S+)$", listing, re.MULTILINE)
             return (folder / "library").read_bytes(), {symbol: int(at, 16) for at, symbol in found}
 
@@ -205,7 +207,7 @@ class Libraries:
         if not any(flag.startswith("-l") for flag in flags):
             return set()
         paths = re.findall(r"=> (/.*) \(0x", _tool(["ldd", "./library"], folder))
-        listing = _tool(["nm", "--dynamic", "--defined-only", *paths], folder)
+        listing = _tool([*_LIST_SYMBOLS, "--dynamic", "--defined-only", *paths], folder)
         return set(re.findall(r" \w ([^@\s]+)", listing))
 
     @cached_property

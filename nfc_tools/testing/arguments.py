@@ -2,17 +2,16 @@
 
 import numbers
 import os
-import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from nfc_tools.executor.messages import Argument, Reference
 from nfc_tools.testing.buffers import Buffers
 from nfc_tools.testing.convention import codes_of, leaves
+from nfc_tools.testing.foreign import dtype_named, untensored
 from nfc_tools.testing.signatures import CType
 
 
@@ -35,10 +34,6 @@ def device(value: Any) -> Placed:
     return Placed(value, False)
 
 
-def dtype_of(kind: CType) -> np.dtype[Any]:
-    return np.dtype(getattr(ml_dtypes, kind.dtype, kind.dtype))
-
-
 class Encoder:
     def __init__(self, *, is_kernel: bool, has_device: bool) -> None:
         self.buffers = Buffers()
@@ -52,13 +47,14 @@ class Encoder:
         self._write(name, kind, value, content, 0, references)
         if kind.dtype and not kind.dtype.startswith(("float", "bfloat")) and not self._is_kernel:
             # A register holds a narrow integer extended.
-            whole = int(np.frombuffer(content, dtype_of(kind))[0])
+            whole = int(np.frombuffer(content, dtype_named(kind.dtype))[0])
             content = bytearray((whole % 2**64).to_bytes(8, "little"))
         return Argument(bytes(content), codes_of(kind), references)
 
     def _write(
         self, name: str, kind: CType, value: Any, into: bytearray, at: int, found: list[Reference]
     ) -> None:
+        value = untensored(value)
         if kind.kind in ("number", "enum"):
             into[at : at + kind.size] = _number(name, kind, value)
         elif kind.kind == "pointer" and (value is None or isinstance(value, Pointer)):
@@ -83,18 +79,19 @@ class Encoder:
         target = kind.target
         assert target is not None
         value, on_host = value if isinstance(value, Placed) else (value, None)
-        if (array := _as_array(value)) is not None:
+        if isinstance(array := untensored(value), np.ndarray):
             if not _holds(target, array):
                 raise _refusal(name, kind, _described(array))
             if not array.flags.c_contiguous:
-                raise TypeError(f"`{name}` is not C-contiguous; pass np.ascontiguousarray of it")
+                remedy = "np.ascontiguousarray of it, or a tensor's .contiguous()"
+                raise TypeError(f"`{name}` is not C-contiguous; pass {remedy}")
             if on_host is None:
                 on_host = kind.kind == "reference" or not self._has_device
             return self.buffers.add(name, array, on_host=on_host, is_written=not target.is_const)
         if kind.kind == "reference" or isinstance(value, Mapping):
             value = [value]
         elif isinstance(value, str | bytes) and target.name == "char":
-            value = np.frombuffer(os.fsencode(value) + b"\0", dtype_of(target)).tolist()
+            value = np.frombuffer(os.fsencode(value) + b"\0", dtype_named(target.dtype)).tolist()
         if not isinstance(value, list | tuple) or not target.size:
             raise _refusal(name, kind, _described(value))
         content, references = bytearray(len(value) * target.size), list[Reference]()
@@ -108,7 +105,7 @@ class Encoder:
 def decode(kind: CType, content: bytes) -> Any:
     """A function's result as a Python value."""
     if kind.kind in ("number", "enum"):
-        return np.frombuffer(content, dtype_of(kind), 1)[0].item()
+        return np.frombuffer(content, dtype_named(kind.dtype), 1)[0].item()
     if kind.kind == "struct":
         return {field.name: decode(field.type, content[field.offset :]) for field in kind.fields}
     if kind.kind == "array" and kind.target:
@@ -119,8 +116,9 @@ def decode(kind: CType, content: bytes) -> Any:
 
 
 def _number(name: str, kind: CType, value: Any) -> bytes:
-    dtype = dtype_of(kind)
-    number = value.item() if isinstance(value, np.generic) else value
+    dtype = dtype_named(kind.dtype)
+    is_scalar = isinstance(value, np.generic | np.ndarray) and value.ndim == 0
+    number = value.item() if is_scalar else value
     if isinstance(number, str):
         number = kind.enumerators.get(number)
     if dtype.kind in "iub":
@@ -149,18 +147,6 @@ def _field_values(name: str, kind: CType, value: Any) -> list[tuple[Any, Any]]:
     )
 
 
-def _as_array(value: Any) -> NDArray[Any] | None:
-    if isinstance(value, np.ndarray):
-        return value
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(value, torch.Tensor):
-        return None
-    # NumPy itself has no bfloat16 for torch to convert to.
-    is_brain = value.dtype == torch.bfloat16
-    array: NDArray[Any] = (value.view(torch.int16) if is_brain else value).detach().numpy()
-    return array.view(ml_dtypes.bfloat16) if is_brain else array
-
-
 def _holds(kind: CType, array: NDArray[Any]) -> bool:
     if array.dtype.hasobject or not array.dtype.isnative:
         return False
@@ -170,12 +156,12 @@ def _holds(kind: CType, array: NDArray[Any]) -> bool:
     if not scalars or not all(leaf.dtype for _, leaf in scalars):
         return False
     if array.dtype.names:
-        wanted = [(offset, dtype_of(leaf)) for offset, leaf in scalars]
+        wanted = [(offset, dtype_named(leaf.dtype)) for offset, leaf in scalars]
         return array.dtype.itemsize == kind.size and _scalars_of(array.dtype, 0) == wanted
     if kind.name in ("char", "unsigned char", "byte") and array.dtype.itemsize == 1:
-        return array.dtype.kind in "buS" or array.dtype == dtype_of(kind)
+        return array.dtype.kind in "buS" or array.dtype == dtype_named(kind.dtype)
     return all(
-        array.dtype == dtype_of(leaf)
+        array.dtype.name == leaf.dtype
         or (leaf.kind == "enum" and array.dtype.kind in "iu" and array.dtype.itemsize == leaf.size)
         for _, leaf in scalars
     )

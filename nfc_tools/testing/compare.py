@@ -5,11 +5,13 @@ NaN equals nothing, and the tolerance follows the size of the data rather than a
 """
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from nfc_tools.testing.foreign import untensored
 
 Array = NDArray[Any]
 Shape = int | Sequence[int]
@@ -45,9 +47,10 @@ def random_normal(
 
 def misaligned(array: Array) -> Array:
     """Return a copy that starts one element past a 16-byte boundary, as a slice of a tensor may."""
+    array = untensored(array)
     storage = np.zeros(array.nbytes + VECTOR_BYTES, np.uint8)
     start = (array.itemsize - storage.ctypes.data) % VECTOR_BYTES
-    copy = storage[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy: Array = storage[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
 
@@ -59,8 +62,8 @@ def numeric_gradient(
 
     `function` gets float64 and is called twice for each element, so keep `at` small.
     """
-    point = np.array(at, np.float64)
-    weights = np.asarray(upstream, np.float64)
+    point = np.array(untensored(at), np.float64)
+    weights = np.asarray(untensored(upstream), np.float64)
     gradient = np.empty_like(point)
     for index in np.ndindex(point.shape):
         centre = float(point[index])
@@ -90,7 +93,7 @@ def assert_close(
     must match exactly, and NaN on either side fails.
     """
     __tracebackhide__ = True
-    actual, expected = np.asarray(actual), np.asarray(expected)
+    actual, expected = np.asarray(untensored(actual)), np.asarray(untensored(expected))
     if tolerance is not None and not 0 <= tolerance < 0.5:
         raise ValueError(f"tolerance must be in [0, 0.5), or zeros would pass; got {tolerance}")
     if scale is not None and not 0 <= scale < np.inf:
@@ -124,7 +127,7 @@ def _is_float(dtype: np.dtype[Any]) -> bool:
 def _allowed_error(
     wanted: Array, dtype: np.dtype[Any], tolerance: float | None, scale: float | None
 ) -> Array:
-    limits = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    limits = (np if dtype.type.__module__ == "numpy" else import_module("ml_dtypes")).finfo(dtype)
     if tolerance is None:
         narrow = min(NARROW_ULPS * float(limits.eps), 0.25)
         tolerance = WIDE_TOLERANCES.get(dtype.name, narrow)

@@ -24,6 +24,7 @@ _GENERATED = ("__device_stub__", "__wrapper__device_stub_")
 
 
 def _normal(name: str) -> str:
+    name = re.sub(r"\b(at|torch)::(?=Half|BFloat16|Float8)", "c10::", name)
     name = re.sub(r"\w+", lambda word: _SPELLINGS.get(word[0], word[0]), name)
     name = re.sub(r"\b(\d+)[ul]+\b", r"\1", name)
     return re.sub(r"\s+", "", name)

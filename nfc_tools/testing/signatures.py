@@ -12,8 +12,8 @@ _ENCODINGS = {2: "bool", 4: "float", 5: "int", 6: "int", 7: "uint", 8: "uint", 1
 _NUMBER_CLASSES = {
     **dict.fromkeys(("__half", "__half_raw", "Half"), "float16"),
     **dict.fromkeys(("__nv_bfloat16", "__nv_bfloat16_raw", "BFloat16"), "bfloat16"),
-    "__nv_fp8_e4m3": "float8_e4m3fn",
-    "__nv_fp8_e5m2": "float8_e5m2",
+    **dict.fromkeys(("__nv_fp8_e4m3", "Float8_e4m3fn"), "float8_e4m3fn"),
+    **dict.fromkeys(("__nv_fp8_e5m2", "Float8_e5m2"), "float8_e5m2"),
 }
 _QUALIFIERS = ("typedef", "const_type", "volatile_type", "restrict_type")
 _AGGREGATES = ("structure_type", "class_type", "union_type")

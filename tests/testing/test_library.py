@@ -1,13 +1,20 @@
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from nfc_tools.errors import NfcError
 from nfc_tools.executor.messages import Options
-from nfc_tools.testing import CudaError, KernelFault, backend, bfloat16, host, load, session
+from nfc_tools.testing import (
+    CudaError,
+    KernelFault,
+    assert_close,
+    backend,
+    bfloat16,
+    host,
+    load,
+    session,
+)
 from nfc_tools.testing.choices import has_gpu
 
 CODE = """
@@ -87,16 +94,14 @@ def test_overlapping_arrays_share_a_buffer():
         api.scale(x[:-1], x[1:], 7, None)
 
 
-def test_a_cpu_tensor_stands_for_an_array(monkeypatch):
-    class Tensor:
-        dtype, data = "float32", np.ones(2, np.float32)
-
-        def detach(self):
-            return SimpleNamespace(numpy=lambda: self.data)
-
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, bfloat16=None))
-    api.scale(Tensor(), Tensor(), 2, None)
-    assert Tensor.data.tolist() == [2, 2]
+def test_a_cpu_tensor_stands_for_an_array():
+    torch = pytest.importorskip("torch")
+    x, y = torch.ones(2, requires_grad=True), torch.zeros(2)
+    api.scale(x, y, torch.tensor(2), None)
+    assert_close(y, 2 * x)
+    assert_close(y.bfloat16(), [2, 2])
+    with pytest.raises(TypeError, match=r"\.contiguous\(\)"):
+        api.scale(torch.ones(4)[::2], y, 2, None)
 
 
 def test_what_a_kernel_prints_goes_to_the_test(capsys):

@@ -1,7 +1,7 @@
 """Checked loads, stores and updates, of at most eight bytes each."""
 
 from nfc_tools.executor.device.events import UNDEFINED, report
-from nfc_tools.executor.device.ordering import acquire, fence, publish
+from nfc_tools.executor.device.fences import acquire, fence, publish
 from nfc_tools.executor.device.races import track, track_slowly
 from nfc_tools.executor.device.state import (
     ALL,
@@ -88,7 +88,7 @@ def load(thread: Thread, address: int, how: int, site: int, number: int) -> int:
     if window.records:
         if how & TESTS_FLAG and not window.is_shared:
             how |= DEVICE_SCOPE
-        if rarely(how & STRENGTH and thread.worker.has_releases):
+        if rarely(how & STRENGTH and thread.worker.releases):
             acquire(thread, window.data + address, how)
         record_access(thread, window, address, how, site, 0)
     thread.undefined = undefined_bits(thread, window, address, index, size, site)

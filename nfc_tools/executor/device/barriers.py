@@ -2,12 +2,11 @@
 
 from nfc_tools.executor.device.blocks import wake
 from nfc_tools.executor.device.events import LEFT_BLOCK, SPLIT_BARRIER, report, spend
+from nfc_tools.executor.device.fences import pool_releases, share_release
 from nfc_tools.executor.device.ordering import (
     join,
     pool_lanes,
-    pool_releases,
     restamp,
-    share_release,
     teach_lanes,
     tick,
 )
@@ -79,7 +78,7 @@ def gather_lanes(thread: Thread, number: int) -> None:
             if member.known and member.known is not thread.block.known and member.known.is_foreign:
                 barrier.known = join(thread, barrier.known, member.known)
     if thread.worker.has_fences:
-        barrier.released = pool_releases(thread, thread.warp.live, barrier.released)
+        barrier.released = pool_releases(thread.warp, thread.warp.live, barrier.released)
 
 
 @native

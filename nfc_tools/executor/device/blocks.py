@@ -1,5 +1,6 @@
 """Blocks becoming resident and leaving, and the stacks that their threads run on."""
 
+from nfc_tools.executor.device.fences import forget_fences
 from nfc_tools.executor.device.ordering import restamp, take_chunk
 from nfc_tools.executor.device.state import (
     ALL_LANES,
@@ -23,13 +24,6 @@ from nfc_tools.executor.dialect.records import layout
 _FRESH_FROM = layout(Thread)["polls"][0]
 _FRESH_SIZE = layout(Thread)["site"][0] - _FRESH_FROM
 _BLOCK_FLOOR = layout(Block)["floor"][0]
-
-
-@inline
-def forget_fences(thread: Thread) -> None:
-    thread.device_release = Knowledge.at(0)
-    thread.block_release = Knowledge.at(0)
-    thread.released_stamp = 0
 
 
 @inline
@@ -144,7 +138,7 @@ def note_progress(worker: Worker, is_idle: int) -> None:
     """A block has finished. If no other is under way, little of the heap is needed any more."""
     worker.fuel = worker.step_limit
     worker.stalled_rounds = 0
-    if is_idle and not worker.has_releases:
+    if is_idle and not worker.releases:
         worker.heap = worker.heap_start
         worker.free_copies = Copy.at(0)
 

@@ -7,18 +7,16 @@ that threads share and that is searched only when two accesses would otherwise c
 
 from nfc_tools.executor.device.events import EXHAUSTED, allocate, pause
 from nfc_tools.executor.device.state import (
-    BLOCK_SCOPE,
-    BUCKETS,
+    ALL,
+    ALL_LANES,
     CHUNK_SHIFT,
     CHUNKS,
     MEMO_SIZE,
-    STRENGTH,
     THREAD_SHIFT,
     TIME_SHIFT,
-    UPDATES,
     Block,
     Knowledge,
-    Release,
+    Memo,
     Thread,
     Warp,
     Worker,
@@ -27,7 +25,10 @@ from nfc_tools.executor.dialect.marks import inline, native
 from nfc_tools.executor.dialect.primitives import lowest_bit
 from nfc_tools.executor.dialect.records import size_of
 
+# A block has a memo for each warp, then one for itself, and then one for each thread.
 _WHOLE_BLOCK = 32
+_FIRST_THREAD = 33
+_FIRST_SURVEY = 256
 
 
 @native
@@ -119,25 +120,6 @@ def teach_lanes(warp: Warp, lanes: int, known: Knowledge) -> None:
         lanes &= lanes - 1
 
 
-@native
-def pool_releases(thread: Thread, lanes: int, pooled: Knowledge) -> Knowledge:
-    """A barrier hands fences on: after one, a single thread can signal for all that fenced."""
-    while lanes:
-        pooled = join(thread, pooled, thread.warp.threads[lowest_bit(lanes)].device_release)
-        lanes &= lanes - 1
-    return pooled
-
-
-@native
-def share_release(warp: Warp, lanes: int, released: Knowledge) -> None:
-    while lanes and released:
-        member = warp.threads[lowest_bit(lanes)]
-        lanes &= lanes - 1
-        member.device_release = released
-        if not member.block_release:
-            member.block_release = released
-
-
 @inline
 def covers(node: Knowledge, block: int, record: int) -> bool:
     if node.block != block:
@@ -147,39 +129,80 @@ def covers(node: Knowledge, block: int, record: int) -> bool:
     return record < node.floor or (is_named and record < node.until)
 
 
+@inline
+def memo_of(worker: Worker, block: int, part: int) -> Memo:
+    # With no releases, all that a thread knows is of its own block.
+    block = block if worker.releases else 0
+    if part < _FIRST_THREAD:
+        return worker.memos[(block * _FIRST_THREAD + part) % (MEMO_SIZE // 2)]
+    # Those of threads lie apart, since most launches touch none of them.
+    index = block * worker.block_threads + part - _FIRST_THREAD
+    return worker.memos[MEMO_SIZE // 2 + index % (MEMO_SIZE // 2)]
+
+
 @native
 def is_recalled(worker: Worker, root: Knowledge, block: int, part: int, record: int) -> bool:
-    memo = worker.memos[(block * 33 + part) % MEMO_SIZE]
+    memo = memo_of(worker, block, part)
     return memo.root_serial == root.serial and covers(memo.ancestor, block, record)
 
 
 @native
 def remember(worker: Worker, root: Knowledge, node: Knowledge, part: int) -> None:
-    memo = worker.memos[(node.block * 33 + part) % MEMO_SIZE]
+    memo = memo_of(worker, node.block, part)
     if memo.root_serial != root.serial or memo.ancestor.until < node.until:
         memo.root_serial = root.serial
         memo.ancestor = node
 
 
+@inline
+def remember_all(worker: Worker, root: Knowledge, node: Knowledge) -> None:
+    if node.floor:
+        remember(worker, root, node, _WHOLE_BLOCK)
+    lanes = node.lanes
+    if lanes == ALL_LANES:
+        remember(worker, root, node, node.warp)
+        return
+    while lanes:
+        remember(worker, root, node, _FIRST_THREAD + 32 * node.warp + lowest_bit(lanes))
+        lanes &= lanes - 1
+
+
 @native
 def knows(worker: Worker, root: Knowledge, block: int, record: int) -> bool:
-    if covers(root, block, record):
-        return True
-    # Without the memo, a last block would search the whole graph for each partial result.
-    if is_recalled(worker, root, block, _WHOLE_BLOCK, record):
-        return True
-    if is_recalled(worker, root, block, thread_of(record) >> 5, record):
-        return True
+    # Without the memos, a last block would search the whole graph for each partial result.
+    return (
+        covers(root, block, record)
+        or is_recalled(worker, root, block, _WHOLE_BLOCK, record)
+        or is_recalled(worker, root, block, thread_of(record) >> 5, record)
+        or is_recalled(worker, root, block, _FIRST_THREAD + thread_of(record), record)
+        or search_and_survey(worker, root, block, record)
+    )
+
+
+@native
+def search_and_survey(worker: Worker, root: Knowledge, block: int, record: int) -> bool:
+    """As searches from one root add up, as much again is spent on filling in its memos."""
+    if worker.searched_root != root.serial:
+        worker.searched_root = root.serial
+        worker.visits = 0
+        worker.survey_at = _FIRST_SURVEY
+    is_found = search(worker, root, block, record, ALL)
+    if worker.visits > worker.survey_at:
+        search(worker, root, ALL, 0, 2 * worker.visits)
+        worker.survey_at = 2 * worker.visits
+    return is_found
+
+
+@native
+def search(worker: Worker, root: Knowledge, block: int, record: int, last_visit: int) -> bool:
     worker.serials += 1
     root.next = Knowledge.at(0)
     pending = root
-    while pending:
+    while pending and worker.visits < last_visit:
         node = pending
         pending = node.next
-        if node.floor:
-            remember(worker, root, node, _WHOLE_BLOCK)
-        if node.lanes:
-            remember(worker, root, node, node.warp)
+        worker.visits += 1
+        remember_all(worker, root, node)
         if covers(node, block, record):
             return True
         for side in range(2):
@@ -203,62 +226,3 @@ def is_ordered(thread: Thread, record: int) -> bool:
     if block == thread.block.serial and (is_own or record < thread.block.floor):
         return True
     return thread.known.address != 0 and knows(worker, thread.known, block, record)
-
-
-@native
-def fence(thread: Thread, scope: int) -> None:
-    """Whoever reads a later strong write of this thread, within the scope, learns what it knows."""
-    thread.released_stamp = thread.stamp
-    node = pool_lanes(thread, thread.own)
-    node.floor = thread.block.floor
-    node.is_foreign = 1
-    thread.block_release = node
-    if scope != BLOCK_SCOPE:
-        thread.device_release = node
-    thread.worker.has_fences = 1
-
-
-@native
-def release_at(thread: Thread, location: int, creates: int) -> Release:
-    worker = thread.worker
-    bucket = (location * 0x9E3779B97F4A7C15 >> 40) % BUCKETS
-    entry = Release.at(worker.buckets[bucket])
-    while entry and entry.location != location:
-        entry = entry.next
-    if creates and not entry:
-        entry = Release.at(allocate(thread, size_of(Release)))
-        entry.location = location
-        entry.device_wide = Knowledge.at(0)
-        entry.block = thread.block.serial
-        entry.block_wide = Knowledge.at(0)
-        entry.next = Release.at(worker.buckets[bucket])
-        worker.buckets[bucket] = entry.address
-        worker.has_releases = 1
-    return entry
-
-
-@native
-def acquire(thread: Thread, location: int, how: int) -> None:
-    """Any strong read acquires: NVIDIA's own last-block idiom has no fence on the reading side."""
-    entry = release_at(thread, location, 0)
-    if entry and entry.block == thread.block.serial:
-        thread.known = join(thread, thread.known, entry.block_wide)
-    if entry and how & STRENGTH != BLOCK_SCOPE:
-        thread.known = join(thread, thread.known, entry.device_wide)
-
-
-@native
-def publish(thread: Thread, location: int, how: int, is_shared: int) -> None:
-    """An update carries on what earlier writes released, and a store replaces it."""
-    entry = release_at(thread, location, thread.block_release.address)
-    if not entry:
-        return
-    if not how & UPDATES:
-        entry.device_wide = Knowledge.at(0)
-    if not how & UPDATES or entry.block != thread.block.serial:
-        entry.block_wide = Knowledge.at(0)
-    entry.block = thread.block.serial
-    is_device_wide = not is_shared and how & STRENGTH != BLOCK_SCOPE
-    if is_device_wide:
-        entry.device_wide = join(thread, entry.device_wide, thread.device_release)
-    entry.block_wide = join(thread, entry.block_wide, thread.block_release)

@@ -9,7 +9,6 @@ from nfc_tools.executor.device.blocks import (
     admit,
     begin_thread,
     dismiss,
-    forget_fences,
     free_stack,
     stack_top,
     take_stack,
@@ -26,9 +25,9 @@ from nfc_tools.executor.device.events import (
     resume,
     spend,
 )
+from nfc_tools.executor.device.fences import forget_fences, forget_releases
 from nfc_tools.executor.device.lockstep import run_blocks
 from nfc_tools.executor.device.state import (
-    BUCKETS,
     CHUNK_SHIFT,
     REPORTS,
     Block,
@@ -57,7 +56,7 @@ from nfc_tools.executor.dialect.primitives import (
 from nfc_tools.executor.dialect.records import layout, size_of
 
 _DISCARDED = layout(Worker)["discarded"][0]
-_RESET_FROM = layout(Worker)["has_releases"][0]
+_RESET_FROM = layout(Worker)["releases"][0]
 _POLLS_PER_TURN = 256
 _IDLE_POLL = 16
 _STACK_MARGIN = 16 * 1024
@@ -68,8 +67,7 @@ def launch(worker: Worker) -> int:
     """Called by Python. Runs until the first event."""
     if worker.reports:
         clear(worker.reported.address, 8 * REPORTS)
-    if worker.has_releases:
-        clear(worker.buckets.address, 8 * BUCKETS)
+    forget_releases(worker)
     worker.start = worker.chunks + 1 << CHUNK_SHIFT
     if not worker.keeps_records:
         worker.floor = worker.start

@@ -61,8 +61,8 @@ WIDTH_SHIFT = 16
 # Blocks take times in chunks, so that a time also tells its block.
 CHUNK_SHIFT = TIME_SHIFT + 4
 CHUNKS = 1 << 64 - CHUNK_SHIFT
-MEMO_SIZE = 1 << 17
-BUCKETS = 1 << 16
+MEMO_SIZE = 1 << 27
+BUCKETS = (1 << 28) - 57
 REPORTS = 1 << 14
 # A block has this many windows for each width of access, from 1 to 32 bytes.
 WINDOWS = 64
@@ -132,7 +132,9 @@ class Release(Record):
     device_wide: Knowledge
     block: int
     block_wide: Knowledge
+    # In its bucket, and among all.
     next: Release
+    older: Release
 
 
 class Memo(Record):
@@ -192,12 +194,17 @@ class Thread(Record):
     device_release: Knowledge
     block_release: Knowledge
     released_stamp: int
+    # Its last fence, if that is not yet in those two: the scope, and the fields of its node.
+    fence_scope: int
+    fence_until: int
+    fence_floor: int
+    fence_known: Knowledge
     copy_group: int
     carry: int
     # Under the lockstep scheduler, the index of the first thread in its row.
     row: int
     # An odd number of cache lines, so that the threads of a block spread over the whole cache.
-    padding: Annotated[Array[int], 8]
+    padding: Annotated[Array[int], 4]
 
 
 class Warp(Record):
@@ -353,8 +360,13 @@ class Worker(Record):
     ticks: int
     heap: int
     serials: int
+    # The root last searched, the nodes visited from it, and the number that calls for a survey.
+    searched_root: int
+    visits: int
+    survey_at: int
     # From here up to `discarded`, each launch starts with zeros.
-    has_releases: int
+    # The newest.
+    releases: Release
     has_fences: int
     reports: int
     running: Block

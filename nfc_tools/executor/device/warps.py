@@ -2,8 +2,9 @@
 
 from nfc_tools.executor.device.blocks import wake
 from nfc_tools.executor.device.events import LEFT_WARP, NOT_A_MEMBER, PARTIAL_WARP, report, spend
+from nfc_tools.executor.device.fences import pool_releases, share_release
 from nfc_tools.executor.device.matrices import exchange_rows, multiply_tiles
-from nfc_tools.executor.device.ordering import pool_lanes, pool_releases, share_release, teach_lanes
+from nfc_tools.executor.device.ordering import pool_lanes, teach_lanes
 from nfc_tools.executor.device.state import ALL_LANES, Knowledge, Thread, Warp
 from nfc_tools.executor.dialect.marks import inline, native
 from nfc_tools.executor.dialect.primitives import lowest_bit, rarely
@@ -82,7 +83,7 @@ def hold_meeting(thread: Thread, lanes: int) -> None:
         if thread.worker.is_checked:
             teach_lanes(warp, lanes, pool_lanes(thread, lanes))
         if thread.worker.has_fences:
-            share_release(warp, lanes, pool_releases(thread, lanes, Knowledge.at(0)))
+            share_release(warp, lanes, pool_releases(warp, lanes, Knowledge.at(0)))
     elif operation == MULTIPLY_TILES:
         multiply_tiles(warp, lanes)
     elif operation == EXCHANGE_ROWS:

@@ -1,6 +1,6 @@
 """Atomic operations and fences. A kernel that has any runs on one host thread, in a fixed order."""
 
-from nfc_tools.executor.device import access, ordering, state
+from nfc_tools.executor.device import access, fences, state
 from nfc_tools.executor.instructions.formats import (
     decode,
     element_of,
@@ -98,4 +98,4 @@ def _float_updated(op: Operation, operation: str, old: Value, operand: Value) ->
 def fence(op: Operation) -> None:
     if op.context.is_checked and not op.has("acquire"):
         op.context.unit.needs_own_thread = True
-        op.code.native(ordering.fence, THREAD, op.choice(SCOPES, state.DEVICE_SCOPE))
+        op.code.native(fences.fence, THREAD, op.choice(SCOPES, state.DEVICE_SCOPE))

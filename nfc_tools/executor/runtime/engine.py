@@ -42,6 +42,7 @@ class Engine:
         self._memory = memory
         self._translator = translator
         self._workers: list[Worker] = []
+        self._busy_streams: set[int] = set()
         self._parameters = memory.allocate("constant", _PARAMETER_SPACE, name="the parameters")
 
     @property
@@ -108,7 +109,7 @@ class Engine:
         for other in others:
             other.join()
         order.work.end = _next_time(workers[0])
-        order.work.has_signalled = bool(workers[0].has_releases)
+        order.work.has_signalled = bool(workers[0].releases)
         if workspace:
             self._memory.free(workspace)
         return coverage.raw
@@ -154,8 +155,11 @@ class Engine:
             order.until or order.work.start
         )
         order.work.start = order.work.start or _next_time(worker)
+        for stream in self._busy_streams - order.until.keys():
+            worker.ordered_until[stream] = state.ALL
         for stream, until in order.until.items():
             worker.ordered_until[stream] = until
+        self._busy_streams = set(order.until)
         worker.ordered_until[order.work.stream] = state.ALL
         worker.entry, worker.runs_blocks = code.entry, facts.runs_blocks
         worker.has_stretches = facts.stretches > 0

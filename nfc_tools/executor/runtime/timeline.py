@@ -11,6 +11,8 @@ from nfc_tools.executor.runtime.traces import Trace
 
 _LEGACY_HANDLES, _PER_THREAD_HANDLE = (0, 1), 2
 _NON_BLOCKING = 1
+# Beyond this many, the stream that has long been given nothing counts as waited for.
+_MOST_BUSY_STREAMS = 64
 
 
 @dataclass(eq=False)
@@ -47,7 +49,7 @@ class Order(NamedTuple):
     """What the race check must know of the work that it is about to follow."""
 
     work: Work
-    # For each stream whose records still count, the time up to which they come before this work.
+    # For each stream that may be busy, the time up to which its records come before this work.
     until: dict[int, int]
 
 
@@ -93,13 +95,17 @@ class Timeline:
         return stream.known
 
     def begin(self, stream: Stream, name: str, trace: Trace) -> Order:
+        if len(self._latest) > _MOST_BUSY_STREAMS:
+            oldest = min(self._latest.values(), key=lambda work: work.number)
+            del self._latest[oldest.stream]
         known = self.reach(stream)
         # The last work may have had nothing to record.
         if self._recorded and not self._recorded[-1].start:
             self._recorded.pop()
         if not self.can_overlap:
             self._recorded.clear()
-        until = {n: known[n].end if n in known else 0 for n in self._latest if self._recorded}
+        busy = self._latest if self._recorded else {}
+        until = {number: known[number].end if number in known else 0 for number in busy}
         self._begun += 1
         work = Work(name, trace, stream.number, self._begun)
         work.end = known[stream.number].end if stream.number in known else 0

@@ -398,3 +398,18 @@ __global__ void matrix_by_half_a_warp(int *out) {
   if (T < 16)
     load_matrix_sync(sums, out, 16, nvcuda::wmma::mem_row_major); // expect warp-mask
 }
+
+__global__ void fence_speaks_for_its_own_lane(int *out) {
+  out[1 + G] = 1; // expect data-race
+  __threadfence();
+  if (T == 31 && atomicAdd(out, 1) == 1)
+    out[200] = out[1]; // expect data-race
+}
+
+__global__ void write_between_fence_and_barrier(int *out) {
+  __threadfence();
+  out[1 + G] = 1; // expect data-race
+  __syncthreads();
+  if (T == 0 && atomicAdd(out, 1) == 1)
+    out[200] = out[6]; // expect data-race
+}
