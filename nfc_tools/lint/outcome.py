@@ -34,6 +34,8 @@ class Outcome(Struct):
     # First and last lines of code that the parser lost, and of code that the preprocessor left out.
     unread: list[tuple[int, int]] = []
     inactive: list[tuple[int, int]] = []
+    # Lines of calls whose helpers were too deep or too long to be run in place.
+    unfollowed: list[int] = []
     kernel_lines: int = 0
     unread_kernel_lines: int = 0
     inactive_kernel_lines: int = 0

@@ -108,8 +108,6 @@ def _job(project: Project, file: SourceFile, content: bytes) -> Job:
 def _lint(jobs: list[Job], project: Project) -> list[Outcome]:
     if not jobs:
         return []
-    from nfc_tools.lint.engine import CRASHED, lint_file
+    from nfc_tools.lint.engine import crashed, lint_file
 
-    return in_processes(
-        lint_file, jobs, jobs=project.jobs, label="lint", crashed=lambda _: Outcome(problem=CRASHED)
-    )
+    return in_processes(lint_file, jobs, jobs=project.jobs, label="lint", crashed=crashed)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from nfc_tools.lint.choice import Choice
 from nfc_tools.lint.outcome import Outcome
 from nfc_tools.lint.rule import Edit, load
-from nfc_tools.lint.suppressions import Suppression, suppressions_in
+from nfc_tools.lint.suppressions import Suppression, Suppressions, suppressions_in
 from nfc_tools.project.project import Project
 from nfc_tools.project.selection import Selection
 from nfc_tools.project.text import Unreadable, read_source
@@ -74,8 +74,7 @@ class Review:
         silencing = {
             (path, suppression, finding.rule)
             for path in {finding.path, *(note.path for note in finding.notes)}
-            for suppression in self._suppressions(path)
-            if suppression.silences(finding, path)
+            for suppression in self._suppressions(path).of(finding, path)
         }
         self._used |= silencing
         return bool(silencing)
@@ -88,13 +87,13 @@ class Review:
             path.is_relative_to(project.root) and not project.matches(excluded, path)
         )
 
-    def _suppressions_of(self, path: str) -> list[Suppression]:
+    def _suppressions_of(self, path: str) -> Suppressions:
         if outcome := self.outcomes.get(Path(path)):
-            return outcome.suppressions
+            return Suppressions(outcome.suppressions)
         try:
-            return suppressions_in(read_source(Path(path)))
+            return Suppressions(suppressions_in(read_source(Path(path))))
         except Unreadable:
-            return []
+            return Suppressions([])
 
     def _add_unused(self, path: Path, outcome: Outcome) -> None:
         for suppression in outcome.suppressions:

@@ -59,6 +59,7 @@ class File:
         self.has_cuda = is_cuda or bool(_CUDA.search(self.content) and _CUDA.search(self.code))
         # Of a file with no CUDA, only those that label an argument.
         self.functions: list[Function] = []
+        self.is_read_whole = True
 
     @cached_property
     def code(self) -> bytes:

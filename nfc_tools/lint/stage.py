@@ -46,6 +46,8 @@ def run(
             result.problems.append(Remark(str(path), outcome.problem))
         elif outcome.unread:
             result.skipped.append(Remark(str(path), _unread(outcome)))
+        if outcome.unfollowed:
+            result.skipped.append(Remark(str(path), _unfollowed(outcome)))
         result.files += not outcome.problem
     if scripts and (options := choice.ruff_options) is not None:
         from nfc_tools.lint import python
@@ -107,12 +109,22 @@ def _apply(path: Path, outcome: Outcome, edits: list[Edit]) -> int:
 
 def _unread(outcome: Outcome) -> str:
     places = [str(first) if first == last else f"{first}-{last}" for first, last in outcome.unread]
-    places = list(dict.fromkeys(places))
-    listed = ", ".join(places[:_MAX_PLACES]) + (", ..." if len(places) > _MAX_PLACES else "")
     return (
-        f"not checked, as it could not be parsed: line {listed}. "
+        f"not checked, as it could not be parsed: line {_listed(places)}. "
         "If it needs a header or a macro, supply that with -I or -D"
     )
+
+
+def _unfollowed(outcome: Outcome) -> str:
+    lines = _listed(list(map(str, outcome.unfollowed)))
+    return (
+        f"the helpers that line {lines} calls are too deep or too long, so were only checked alone"
+    )
+
+
+def _listed(places: list[str]) -> str:
+    places = list(dict.fromkeys(places))
+    return ", ".join(places[:_MAX_PLACES]) + (", ..." if len(places) > _MAX_PLACES else "")
 
 
 def _summarise(result: StageResult, outcomes: list[Outcome], fixed: int, statistics: bool) -> None:

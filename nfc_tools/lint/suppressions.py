@@ -1,6 +1,7 @@
 """`// nfc: ignore[rule, ...]` for a statement, and `// nfc: ignore-file[rule, ...]`."""
 
 import re
+from collections import defaultdict
 
 from msgspec import Struct
 
@@ -10,6 +11,7 @@ from nfc_tools.report.finding import Finding
 from nfc_tools.source.lexical import comments, without_comments
 
 _DIRECTIVE = re.compile(rb"nfc:\s*ignore(-file)?\[([^\]\r\n]*)\]")
+_MAX_STATEMENT = 10_000
 _STATEMENT = re.compile(rb"\s*(?:#.*|(?:[^;{}()]|\((?:[^(){}]|\([^(){}]*\))*\)|[()])*+)")
 
 
@@ -22,15 +24,24 @@ class Suppression(Struct, frozen=True):
     # Takes the comment out, if it says nothing else.
     removal: Edit | None
 
-    def silences(self, finding: Finding, path: str) -> bool:
-        """A finding with two places, such as a race, is silenced at either."""
-        places = [(finding.path, finding.line), *((note.path, note.line) for note in finding.notes)]
-        first, last = self.covers or (0, 0)
-        if self.covers is None:
-            return finding.rule in self.rules and finding.path == path
-        return finding.rule in self.rules and any(
-            where == path and first <= line <= last for where, line in places
-        )
+
+class Suppressions:
+    """Those of one file."""
+
+    def __init__(self, suppressions: list[Suppression]) -> None:
+        # Line 0 stands for the whole file.
+        self._by_line: dict[int, list[Suppression]] = defaultdict(list)
+        for each in suppressions:
+            first, last = each.covers or (0, 0)
+            for line in range(first, last + 1):
+                self._by_line[line].append(each)
+
+    def of(self, finding: Finding, path: str) -> list[Suppression]:
+        """Those that silence a finding. One with two places, such as a race, heeds either."""
+        lines = [note.line for note in finding.notes if note.path == path]
+        lines += [0, finding.line] if finding.path == path else []
+        near = (each for line in lines for each in self._by_line.get(line, ()))
+        return [each for each in near if finding.rule in each.rules]
 
 
 def suppressions_in(content: bytes) -> list[Suppression]:
@@ -45,9 +56,10 @@ def suppressions_in(content: bytes) -> list[Suppression]:
             before = code[line_start:start].removeprefix(b"\xef\xbb\xbf")
             if before.strip():
                 # A formatter may have broken the statement that the comment trails.
-                head = code[:start].rstrip(b" \t;{")
+                reach = max(start - _MAX_STATEMENT, 0)
+                head = code[reach:start].rstrip(b" \t;{")
                 opening = max(map(head.rfind, (b";", b"{", b"}"))) + 1
-                first = min(len(head) - len(head[opening:].lstrip()), start)
+                first = min(reach + len(head) - len(head[opening:].lstrip()), start)
                 covers = lines.position(first)[0], line
             else:
                 statement = _STATEMENT.match(code, end)

@@ -52,9 +52,10 @@ class Declarations(StatementLowering, ExpressionLowering):
         self.types = Types(self._record)
         self._records: dict[int, Record] = {}
         self.effects: list[Node] = []
+        self.doubtful: list[Cursor] = []
         self.rejected: dict[str, Variable] = {}
-        self._root = parsed.unit.cursor
-        self._path = path
+        self.parsed = parsed
+        self.path = path
         self._functions: dict[int, Function] = {}
         self._variables: dict[int, Variable] = {}
 
@@ -63,9 +64,15 @@ class Declarations(StatementLowering, ExpressionLowering):
         """The functions that the file itself defines."""
         return [
             cursor
-            for cursor in _functions_in(self._root, self._path)
+            for cursor in _functions_in(self.parsed.unit.cursor, self.path)
             if clang.isCursorDefinition(cursor)
         ]
+
+    def release(self) -> None:
+        """Frees the model without the garbage collector, which takes several times as long."""
+        for function in set(self._functions.values()):
+            function.release()
+        self.__dict__.clear()
 
     def _record(self, cursor: Cursor) -> Record:
         return self._records.setdefault(cursor.declaration, NativeRecord(self, cursor))
@@ -76,7 +83,7 @@ class Declarations(StatementLowering, ExpressionLowering):
     @cached_property
     def _methods(self) -> dict[str, list[Cursor]]:
         by_name = defaultdict(list)
-        for cursor in _functions_in(self._root, None):
+        for cursor in _functions_in(self.parsed.unit.cursor, None):
             if clang.getTemplateCursorKind(cursor) == Kind.METHOD or cursor.kind == Kind.METHOD:
                 by_name[cursor.spelling].append(cursor)
         return by_name
@@ -110,7 +117,7 @@ class Declarations(StatementLowering, ExpressionLowering):
         )
 
     def define(self, cursor: Cursor) -> Definition:
-        first_effect = len(self.effects)
+        first_effect, results = len(self.effects), self.results
         definition = Definition([], [], None, [])
         # A constructor's initialisers, each of which follows the name of its field.
         initial: list[Node] = []
@@ -127,6 +134,7 @@ class Declarations(StatementLowering, ExpressionLowering):
                 body = self.statement(child)
                 definition.body = Block(child, [*initial, body]) if initial else body
         definition.effects = self.effects[first_effect:]
+        definition.results, self.results = self.results - results, results
         return definition
 
     def _field_initializer(self, field: Cursor, written: Cursor) -> Node:
@@ -177,6 +185,7 @@ class Declarations(StatementLowering, ExpressionLowering):
             self._initialize(variable, cursor)
         if is_rejected and is_local:
             self.rejected[name] = variable
+            self.doubtful.append(cursor)
         return variable
 
     def _is_set(self, enumerator: Cursor) -> bool:

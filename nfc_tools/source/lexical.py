@@ -1,7 +1,10 @@
 """Comments and brackets, found in the text alone, for work that must not pay for a parse."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
+
+Range = tuple[int, int]
 
 STRING = (
     rb'R"(?P<delimiter>[^\s()\\"]{0,16})\((?s:.*?)\)(?P=delimiter)"'
@@ -10,6 +13,9 @@ STRING = (
     rb"|'(?<![0-9a-fA-F]')(?:[^'\\\n]|\\.){1,8}'"
 )
 _COMMENT_OR_STRING = re.compile(rb"//(?:[^\\\r\n]|\\\r?\n|\\)*+|/\*(?s:.*?)(?:\*/|\Z)|" + STRING)
+_BLANKS = bytes(byte if byte in b"\r\n" else 32 for byte in range(256))
+_NOT_WORD = re.sub(rb"\W", b" ", bytes(range(256)))
+_DIRECTIVE = re.compile(rb"#(?:[^\\\n]++|\\\r?\n|\\)*+")
 _BRACKET_OR_STRING = re.compile(rb"[(){}\[\]]|" + STRING)
 
 
@@ -28,6 +34,32 @@ def without_comments(content: bytes) -> bytes:
         if end < len(content) or content.startswith(b"//", start) or content.endswith(b"*/"):
             code[start:end] = b" " * (end - start)
     return bytes(code)
+
+
+def words_in(text: bytes) -> set[bytes]:
+    return set(text.translate(_NOT_WORD).split())
+
+
+def directives(code: bytes) -> list[Range]:
+    """Each from its `#` to the end of its last line."""
+    found, position = [], 0
+    while directive := _DIRECTIVE.search(code, position):
+        start = directive.start()
+        is_first = not code[code.rfind(b"\n", position, start) + 1 or position : start].strip(
+            b" \t\xef\xbb\xbf"
+        )
+        if is_first:
+            found.append(directive.span())
+        position = directive.end()
+    return found
+
+
+def blanked(code: bytes, ranges: Iterable[Range]) -> bytes:
+    """With nothing but line ends left in `ranges`."""
+    result = bytearray(code)
+    for start, end in ranges:
+        result[start:end] = code[start:end].translate(_BLANKS)
+    return bytes(result)
 
 
 def is_balanced(code: bytes) -> bool:

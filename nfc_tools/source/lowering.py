@@ -15,6 +15,10 @@ class Lowering(ABC):
     effects: list[Node]
     # The latest local variable of each name whose declaration clang rejected. Most are `auto`.
     rejected: dict[str, Variable]
+    # The blocks and the rejected variables so far, which is where clang may have dropped code.
+    doubtful: list[Cursor]
+    # How many `return` statements with a value there were so far.
+    results = 0
 
     @abstractmethod
     def expression(self, cursor: Cursor) -> Expression: ...

@@ -103,6 +103,8 @@ class Definition(Struct):
     body: "Node | None"
     # The declarations, assignments, calls and the like anywhere in the body.
     effects: list[Node]
+    # How many `return` statements give a value.
+    results: int = 0
 
 
 class Function:
@@ -133,6 +135,10 @@ class Function:
     def definition(self) -> Definition:
         """Lowered on first use, since most functions of most headers are never called."""
         return self._lower()
+
+    def release(self) -> None:
+        """Breaks the cycles through this function, so that its tree is freed at once."""
+        self.__dict__.clear()
 
 
 class Number(Expression, eq=False):

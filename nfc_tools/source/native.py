@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from ctypes import Structure, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
+from nfc_tools.source import limits
 from nfc_tools.source.library import library_path
 from nfc_tools.source.model import Span
 
@@ -73,11 +74,11 @@ class _String(Structure):
 
 
 class _Location(Structure):
-    _fields_ = (("data", c_void_p * 2), ("position", c_uint))
+    _fields_ = (("sources", c_size_t), ("options", c_size_t), ("position", c_uint))
 
 
 class _Range(Structure):
-    _fields_ = (("data", c_void_p * 2), ("start", c_uint), ("end", c_uint))
+    _fields_ = (("sources", c_size_t), ("options", c_size_t), ("start", c_uint), ("end", c_uint))
 
 
 class _RangeList(Structure):
@@ -100,7 +101,8 @@ _RESULT_TYPES: dict[Any, str] = {
         getCursorResultType""",
     _String: """getCursorSpelling getTypeSpelling getFileName getDiagnosticSpelling
         getDiagnosticCategoryText""",
-    _Location: "getCursorLocation getRangeStart getRangeEnd getDiagnosticLocation",
+    _Location: """getLocationForOffset getCursorLocation getRangeStart getRangeEnd
+        getDiagnosticLocation""",
     _Range: "getCursorExtent",
     _Handle: "createIndex getDiagnosticInSet getDiagnosticSetFromTU Cursor_Evaluate getFile",
     ctypes.POINTER(_RangeList): "getSkippedRanges",
@@ -136,6 +138,11 @@ _EVALUATED_INTEGER, _EVALUATED_REAL = 1, 2
 _PARSE_OPTIONS = 0x1 | 0x2 | 0x200
 # By libclang's handle of a file, which is unique while its translation unit is open.
 _paths: dict[int | None, str] = {}
+# By translation unit: its own file, and the positions at which that starts and ends.
+_own_files: dict[int, tuple[str, int, int]] = {}
+# Nearly all errors.
+_OF_NAMES = ("use of undeclared", "no member", "no matching")
+_NO_FILE = ("", 1, 0)
 
 
 def text_of(string: _String) -> str:
@@ -177,7 +184,16 @@ def load_tree(root: Cursor) -> Cursor:
         return _RECURSE
 
     clang.visitChildren(root, _Visitor(visit), None)
+    if len(statements) > limits.CHAIN and _depth(root) > limits.CHAIN + limits.BRACKETS:
+        raise limits.TooDeep
     return root
+
+
+def _depth(root: Cursor) -> int:
+    depth, level = 0, [root]
+    while level:
+        depth, level = depth + 1, [child for cursor in level for child in cursor.children]
+    return depth
 
 
 def constant_value(cursor: Cursor) -> int | float | None:
@@ -199,17 +215,22 @@ def path_of(cursor: Cursor) -> str:
 
 
 def _position(location: _Location) -> tuple[str, int]:
+    path, first, last = _own_files.get(location.sources, _NO_FILE)
+    if first <= location.position <= last:
+        return path, location.position - first
     file, offset = _Handle(), c_uint()
     clang.getFileLocation(location, byref(file), None, None, byref(offset))
-    path = _paths.get(file.value)
-    if path is None:
+    if file.value not in _paths:
         # clang names a header as it was included, `..` and all.
         folder, name = os.path.split(text_of(clang.getFileName(file)))
-        path = _paths[file.value] = name and os.path.join(os.path.realpath(folder), name)
-    return path, offset.value
+        _paths[file.value] = name and os.path.join(os.path.realpath(folder), name)
+    return _paths[file.value], offset.value
 
 
 def _span_of(extent: _Range) -> Span:
+    path, first, last = _own_files.get(extent.sources, _NO_FILE)
+    if first <= extent.start <= extent.end <= last:
+        return Span(path, extent.start - first, extent.end - first)
     path, start = _position(clang.getRangeStart(extent))
     end_path, end = _position(clang.getRangeEnd(extent))
     return Span(path, start, max(start, end) if end_path == path else start)
@@ -244,6 +265,12 @@ class TranslationUnit:
             clang.disposeIndex(self._index)
             raise ParseFailed
         self.cursor: Cursor = clang.getTranslationUnitCursor(self._unit)
+        # A file's positions are consecutive numbers, which saves three calls for each.
+        file, size = clang.getFile(self._unit, self._path), len(files[path])
+        first, last = (clang.getLocationForOffset(self._unit, file, at) for at in (0, size))
+        self._sources = first.sources
+        if first.position and last.position - first.position == size:
+            _own_files[first.sources] = _position(first)[0], first.position, last.position
 
     def errors(self) -> list[tuple[str, Span, bool]]:
         """Each error's message and place, and whether it is one of syntax."""
@@ -253,8 +280,9 @@ class TranslationUnit:
             diagnostic = clang.getDiagnosticInSet(diagnostics, index)
             path, offset = _position(clang.getDiagnosticLocation(diagnostic))
             message = text_of(clang.getDiagnosticSpelling(diagnostic))
-            category = text_of(clang.getDiagnosticCategoryText(diagnostic))
-            is_syntax = category.startswith(("Parse", "Lexical"))
+            is_syntax = not message.startswith(_OF_NAMES) and text_of(
+                clang.getDiagnosticCategoryText(diagnostic)
+            ).startswith(("Parse", "Lexical"))
             found.append((message, Span(path, offset, offset), is_syntax))
         return found
 
@@ -267,5 +295,6 @@ class TranslationUnit:
 
     def close(self) -> None:
         _paths.clear()
+        _own_files.pop(self._sources, None)
         clang.disposeTranslationUnit(self._unit)
         clang.disposeIndex(self._index)

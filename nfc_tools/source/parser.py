@@ -12,9 +12,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from nfc_tools.source import limits
 from nfc_tools.source.lexical import without_comments
 from nfc_tools.source.model import Span
 from nfc_tools.source.native import TranslationUnit
+from nfc_tools.source.outline import unused_parts
 from nfc_tools.source.stubs import Stubs
 
 LAUNCH_MARK = "$"
@@ -66,17 +68,38 @@ def parse(request: Request, extra_flags: Sequence[str] = ()) -> Parse:
     stubs = Stubs({path: _as_plain_cxx(text) for path, text in code.items()})
     flags = (*_FLAGS, *extra_flags, *request.flags)
     attempt = stubs.apply(_prelude())
+    unused = unused_parts(request.path, code)
     for parses_left in reversed(range(_MAX_PARSES)):
         files, declarations = attempt
-        virtual = {**files, PRELUDE_PATH: _prelude().encode(), STUBS_PATH: declarations}
+        pruned = {path: _covered(text, unused.get(path, ())) for path, text in files.items()}
+        virtual = {**pruned, PRELUDE_PATH: _prelude().encode(), STUBS_PATH: declarations}
         unit = TranslationUnit(request.path, flags, virtual)
         errors = unit.errors()
-        stubs.learn(errors, files)
-        attempt = stubs.apply(_prelude())
+        if refusal := _past_limit(errors):
+            unit.close()
+            raise refusal
+        if stubs.learn(errors, files):
+            attempt = stubs.apply(_prelude())
         if not parses_left or attempt == (files, declarations):
             break
         unit.close()
     return Parse(unit, code, errors, is_complete=parses_left == _MAX_PARSES - 1)
+
+
+def _past_limit(errors: list[tuple[str, Span, bool]]) -> limits.TooDeep | None:
+    for message, _, _ in errors:
+        if message.startswith("bracket nesting level"):
+            return limits.TooDeep("brackets", limits.BRACKETS)
+        if message.startswith("#include nested too deeply"):
+            return limits.TooDeep("includes", limits.INCLUDES)
+    return None
+
+
+def _covered(code: bytes, covers: Sequence[tuple[int, bytes]]) -> bytes:
+    result = bytearray(code)
+    for start, text in covers:
+        result[start : start + len(text)] = text
+    return bytes(result)
 
 
 @cache

@@ -1,24 +1,25 @@
 """Reads a file into the kernel model, on both sides of `__CUDA_ARCH__`, and says what it missed."""
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import accumulate
 
 from msgspec import Struct
 
 from nfc_tools.source import coverage
 from nfc_tools.source.conditions import tests_architecture
-from nfc_tools.source.coverage import Range
 from nfc_tools.source.declarations import Declarations
-from nfc_tools.source.lexical import is_balanced
+from nfc_tools.source.lexical import Range, blanked, directives, is_balanced, without_comments
 from nfc_tools.source.model import Function
 from nfc_tools.source.parser import Parse, Request, parse
+from nfc_tools.source.relevance import defines_nothing, with_cuda
 
 _MISSING_TOKEN = re.compile(r"expected (?:'[;)\]}]'(?! after alias)|expression)")
 _LAUNCH = re.compile(rb"<<<[^;{}\"]*>>>")
 _BRACES = ("expected '}'", "extraneous closing brace")
-_UNFINISHED = ("unterminated", "#endif without", "bracket nesting level")
+_UNFINISHED = ("unterminated", "#endif without")
 # A macro, or an operand of inline assembly.
 _DOUBTFUL = re.compile(rb'\b_*[A-Z][A-Z0-9]*_[A-Z0-9_]+\b|"=?\w"\s*\(')
 
@@ -40,53 +41,71 @@ class Reading(Struct):
 
 
 @contextmanager
-def read(request: Request, arch: int) -> Iterator[Reading]:
-    """The model is valid inside the block. `arch` is the device side's `__CUDA_ARCH__`."""
-    with ExitStack() as units:
-        reading = Reading([])
-        device = parse(request, [f"-D__CUDA_ARCH__={arch}"])
-        units.callback(device.unit.close)
-        code = device.code[request.path]
-        inactive = _inactive(device)
-        kept = _add_side(reading, device, request.path, [(0, len(code))])
-        if inactive and tests_architecture(code, device.code.values()):
-            host = parse(request)
-            units.callback(host.unit.close)
-            on_both_sides = _overlaps(inactive, _inactive(host))
-            only_here = coverage.blanked(code, [*on_both_sides, *coverage.directives(code)])
+def read(request: Request, arch: int, places: Sequence[int] = ()) -> Iterator[Reading]:
+    """The model is valid inside the block. `arch` is the device side's `__CUDA_ARCH__`.
+
+    Host functions with no sign of CUDA are left out, unless they hold one of the `places`.
+    """
+    reading = Reading([])
+    code = {path: without_comments(content) for path, content in request.contents.items()}
+    if defines_nothing(request.path, code):
+        yield reading
+        return
+    with ExitStack() as stack:
+        own = code[request.path]
+        device = _side(stack, request, [f"-D__CUDA_ARCH__={arch}"])
+        inactive = _inactive(device.parsed)
+        kept = _add_side(reading, device, [(0, len(own))], places)
+        if inactive and tests_architecture(own, code.values()):
+            host = _side(stack, request, [])
+            on_both_sides = _overlaps(inactive, _inactive(host.parsed))
+            only_here = blanked(own, [*on_both_sides, *directives(own)])
             new = [(start, end) for start, end in inactive if only_here[start:end].strip()]
-            kept += _add_side(reading, host, request.path, new)
+            kept += _add_side(reading, host, new, places)
             inactive = on_both_sides
-        _measure(reading, code, kept, inactive)
+        _measure(reading, own, kept, inactive)
         yield reading
 
 
 @contextmanager
 def functions_at(request: Request, offsets: list[int]) -> Iterator[list[Function]]:
     """Only the functions around some places, for a file that is not CUDA."""
-    side = parse(request)
-    with closing(side.unit):
-        reading = Reading([])
-        _add_side(reading, side, request.path, [(offset, offset + 1) for offset in offsets])
+    with ExitStack() as stack:
+        reading, wanted = Reading([]), [(offset, offset + 1) for offset in offsets]
+        _add_side(reading, _side(stack, request, []), wanted, offsets)
         yield reading.functions
 
 
-def _add_side(reading: Reading, side: Parse, path: str, wanted: list[Range]) -> list[Range]:
+def _side(stack: ExitStack, request: Request, flags: list[str]) -> Declarations:
+    parsed = parse(request, flags)
+    stack.callback(parsed.unit.close)
+    declarations = Declarations(parsed, request.path)
+    stack.callback(declarations.release)
+    return declarations
+
+
+def _add_side(
+    reading: Reading, side: Declarations, wanted: list[Range], places: Sequence[int]
+) -> list[Range]:
     """Adds the functions that touch `wanted`, and returns where they are."""
-    declarations = Declarations(side, path)
-    errors = sorted(place.start for _, place, _ in side.errors if place.path == path)
+    path, code = side.path, side.code[side.path]
+    errors = sorted(place.start for _, place, _ in side.parsed.errors if place.path == path)
+    spans = ((side.function(cursor), cursor.span()) for cursor in side.definitions)
+    found = [(function, (span.start, span.end)) for function, span in spans]
+    hosts = [(each.name, code[start:end]) for each, (start, end) in found if each.side == "host"]
+    uses_cuda = iter(with_cuda(hosts, side.code))
+    ends = [end for _, end in wanted]
     kept = []
-    for cursor in declarations.definitions:
-        span = cursor.span()
-        if not _overlaps([(span.start, span.end)], wanted):
+    for function, (start, end) in found:
+        is_needed = function.side != "host" or next(uses_cuda) or coverage.holds(places, start, end)
+        nearest = bisect_right(ends, start)
+        if not is_needed or nearest == len(wanted) or wanted[nearest][0] >= end:
             continue
-        function = declarations.function(cursor)
         reading.functions.append(function)
         if function.definition.body is not None:
-            kept.append((span.start, span.end))
-            inside = errors[bisect_left(errors, span.start) : bisect_left(errors, span.end)]
-            reading.unread += coverage.dropped_statements(function, side.code[path], inside)
-    reading.syntax_errors += _syntax_errors(side, path)
+            kept.append((start, end))
+    reading.unread += coverage.dropped_code(side.doubtful, path, code, errors)
+    reading.syntax_errors += _syntax_errors(side.parsed, path)
     return kept
 
 
@@ -97,7 +116,7 @@ def _syntax_errors(side: Parse, path: str) -> list[tuple[int, str]]:
         if not is_syntax or place.path != path:
             continue
         if message.startswith(_BRACES):
-            active = coverage.blanked(code, [*_inactive(side), *coverage.directives(code)])
+            active = blanked(code, [*_inactive(side), *directives(code)])
             is_certain = not is_balanced(active)
         else:
             around = code[max(place.start - 40, 0) : place.start + 40]
@@ -112,10 +131,10 @@ def _syntax_errors(side: Parse, path: str) -> list[tuple[int, str]]:
 
 def _measure(reading: Reading, code: bytes, kept: list[Range], inactive: list[Range]) -> None:
     reading.inactive = inactive
-    plain = coverage.blanked(code, coverage.directives(code))
-    active = coverage.blanked(plain, inactive)
+    plain = blanked(code, directives(code))
+    active = blanked(plain, inactive)
     in_text = list(coverage.device_functions(active))
-    not_kept = coverage.blanked(active, kept)
+    not_kept = blanked(active, kept)
     lost = [(start, end) for start, end in in_text if not_kept[start:end] == active[start:end]]
     # A launcher that is lost whole shows by its launch.
     lost += [found.span() for found in _LAUNCH.finditer(not_kept)]
@@ -136,9 +155,12 @@ def _inactive(side: Parse) -> list[Range]:
 
 
 def _overlaps(first: list[Range], second: list[Range]) -> list[Range]:
+    ordered = sorted(second)
+    ends = list(accumulate((end for _, end in ordered), max))
+    starts = [start for start, _ in ordered]
     return [
         (max(start, other_start), min(end, other_end))
         for start, end in first
-        for other_start, other_end in second
-        if start < other_end and other_start < end
+        for other_start, other_end in ordered[bisect_right(ends, start) : bisect_left(starts, end)]
+        if start < other_end
     ]

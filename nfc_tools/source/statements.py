@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from nfc_tools.source import limits
 from nfc_tools.source.lowering import Lowering
 from nfc_tools.source.model import (
     UNKNOWN,
@@ -22,6 +23,8 @@ from nfc_tools.source.model import (
 )
 from nfc_tools.source.native import Cursor, Kind
 
+# An arm of a `switch` is followed through this many others that it runs on into.
+_MAX_RUNNING_ARMS = 8
 _ASSEMBLY_OUTPUT = re.compile(r'"[=+]&?\w"\s*\(')
 
 
@@ -32,6 +35,8 @@ class StatementLowering(Lowering):
         return self.expression(cursor) if cursor.is_expression else self._block(cursor)
 
     def _block(self, cursor: Cursor) -> Node:
+        if cursor.kind == Kind.COMPOUND:
+            self.doubtful.append(cursor)
         return Block(cursor, self._statements(cursor.children))
 
     def _declaration(self, cursor: Cursor) -> Node:
@@ -109,26 +114,33 @@ class StatementLowering(Lowering):
         """A chain of `if` statements, in which an arm runs on into the next unless it jumps."""
         declared, (*test, body) = self._after_declarations(cursor)
         chosen = Variable(cursor, "", UNKNOWN, "local", self.expression(test[0]) if test else None)
+        self.doubtful += [body] * (body.kind == Kind.COMPOUND)
         arms: list[tuple[Expression | None, list[Node]]] = []
         running: list[list[Node]] = []
         for child in body.children:
+            tests: list[Expression | None] = []
             while child.kind in (Kind.CASE, Kind.DEFAULT) and child.children:
                 label = self.expression(child.children[0]) if child.kind == Kind.CASE else None
-                arms.append((label, []))
-                running.append(arms[-1][1])
+                tests.append(label and Binary(label.origin, "==", Name(cursor, chosen), label))
                 child = child.children[-1]
+            if tests:
+                arms.append((_any_of(tests), []))
+                running.append(arms[-1][1])
+            if len(running) > _MAX_RUNNING_ARMS:
+                running.pop(0).append(Jump(child, "abort"))
             statement = self.statement(child)
             for statements in running:
                 statements.append(statement)
             running = [] if _ends_in_jump(statement) else running
-        chain: Node | None = next((Block(cursor, arm) for label, arm in arms if not label), None)
-        for label, arm in reversed(arms):
-            if label:
-                matches = Binary(label.origin, "==", Name(cursor, chosen), label)
-                chain = If(label.origin, matches, Block(cursor, arm), chain)
+        if len(arms) > limits.CHAIN:
+            raise limits.TooDeep("the arms of a `switch`", limits.CHAIN)
+        chain: Node | None = next((Block(cursor, arm) for test, arm in arms if not test), None)
+        for matches, arm in reversed(arms):
+            chain = If(matches.origin, matches, Block(cursor, arm), chain) if matches else chain
         return Block(cursor, [*declared, chosen, *filter(None, [chain])], is_breakable=True)
 
     def _return(self, cursor: Cursor) -> Node:
+        self.results += bool(cursor.children)
         return Jump(cursor, "return", *self.operands(cursor)[:1])
 
     def _assembly(self, cursor: Cursor) -> Node:
@@ -139,6 +151,14 @@ class StatementLowering(Lowering):
         node = Assembly(cursor, text, operands[:outputs], operands[outputs:])
         self.effects.append(node)
         return node
+
+
+def _any_of(tests: list[Expression | None]) -> Expression | None:
+    """None stands for `default`, which takes in the labels beside it."""
+    if len(tests) == 1:
+        return tests[0]
+    first, second = _any_of(tests[: len(tests) // 2]), _any_of(tests[len(tests) // 2 :])
+    return first and second and Binary(first.origin, "||", first, second)
 
 
 def _ends_in_jump(statement: Node) -> bool:

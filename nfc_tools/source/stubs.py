@@ -6,63 +6,42 @@ as a type, a value or a macro, going by how it is used. Rewriting keeps every by
 """
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sized
 from functools import lru_cache
+from itertools import count
+from typing import NamedTuple
 
-from nfc_tools.source.lexical import STRING, closing
+from nfc_tools.source.lexical import STRING, words_in
 from nfc_tools.source.model import Span
+from nfc_tools.source.roles import MACRO_NAME, role_of
 
 SEPARATOR = "$$"
 
 # Known to be foreign before any parse, which saves most files a second one.
 _NAMESPACES = frozenset(
-    [
-        "std",
-        "cub",
-        "thrust",
-        "at",
-        "c10",
-        "torch",
-        "cg",
-        "cooperative_groups",
-        "nvcuda",
-        "wmma",
-        "cuda",
-        "py",
-        "pybind11",
-        "paddle",
-    ]
+    re.split(
+        " ", "std cub thrust at c10 torch cg cooperative_groups nvcuda wmma cuda py pybind11 paddle"
+    )
 )
-_VENDOR_NAMES = (
-    rb"(?:cuda|cublas|cudnn|curand|cusparse|nccl)[A-Z]\w*|(?:CUBLAS|CUBLASLT|CUDA_R)_\w+"
-    rb"|CU[a-z]\w+|__nv_fp\w+"
+_VENDOR_NAME = re.compile(
+    rb" ((?:cu(?:da|blas|dnn|rand|sparse)|nccl)[A-Z]\w*|(?:CUBLAS|CUBLASLT|CUDA_R)_\w+"
+    rb"|CU[a-z]\w+|__nv_fp\w+)"
 )
+_NO_USE = re.compile(STRING + rb"|#[ \t]*(?:include|if|elif|pragma|define).?\w*")
+_WORD_GOES_ON = re.compile(rb"\w")
+_STARTS_NAME = re.compile(rb"(?<![\w.$])(?<!->)(?<![\w>]::)")
 _STANDARD_INTEGER = re.compile(rb"std::(u?int(?:\d+|ptr)_t|size_t|ptrdiff_t)")
 _NAMESPACE_OPENED = re.compile(rb"namespace\s+(\w+)[\w:\s]*\{")
 _QUALIFIED_TAIL = re.compile(rb"(?:\s*::\s*(?:template\s+)?\w+)*")
 _ANGLE_TOKEN = re.compile(rb"->|<<|<=|>=|&&|\|\||[<>();#\"]")
 _TYPENAME = re.compile(rb"(?:typename\s+)?(?:(?<![\w>])::)?$")
 
-_SPECIFIER = (
-    rb"(?:void|inline|static|constexpr|explicit|int|float|double|bool|auto|unsigned|typename"
-    rb"|template|struct|for|__\w+__(?<!__restrict__))\b"
-)
-_AFTER_MACRO = re.compile(rb"\s*" + _SPECIFIER + rb"|\s+(?!const\b)[\w:<>]+[\s*&]+\w+\s*\(")
-_AFTER_TYPE = re.compile(rb"[\s\\]*(?:(?!and\b|or\b)[A-Za-z_{]|\.\.\.|[*&]+\s*(?:[,)>]|const|__))")
-_AFTER_TYPE_OR_FACTOR = re.compile(rb"\s*(?:\*+|&)\s*[A-Za-z_]\w*\s*[,)=;(]")
-_BEFORE_TYPE = re.compile(
-    rb"(?:using\s+\w+\s*=|typedef|typename|const|new|public|_cast\s*<|sizeof\s*\()\s*$"
-)
-_TYPE_NAME = re.compile(rb"(?:_t|[_$]type|^T)$")
-_CONSTANT_NAME = re.compile(rb"(?:^|\$)(?:[A-Z][A-Z0-9_]+|k[A-Z]\w*|value|\w+_v)$")
-_MACRO_NAME = re.compile(rb"_*[A-Z][A-Z0-9_]{2,}|__\w+__")
-_NEXT = re.compile(rb"[\s\\]*(.?)", re.DOTALL)
-
 _UNKNOWN_NAME = re.compile(
     r"(?:use of undeclared identifier|(unknown type name)|no template named) '([\w$]+)'"
 )
 _UNKNOWN_MEMBER = re.compile(r"no (?:member|type|template) named '(\w+)' in (?:namespace '(.*)')?")
+_NOT_A_VALUE = re.compile(r"'([A-Z][A-Z0-9_]+)' does not refer to a value")
 _REDEFINED = re.compile(r"(?:redefinition of|definition of type|conflicting types for) '([\w$]+)'")
 _QUALIFIER = re.compile(rb"(?:\w+::)+$")
 
@@ -87,29 +66,43 @@ class Stubs:
         """`files` holds code without comments."""
         self._files = files
         opened = {name for code in files.values() for name in _opened_namespaces(code)}
-        self._foreign = {f"{name}(?=::)" for name in _NAMESPACES - opened}
+        # Patterns, each with a word that any match of it holds.
+        self._foreign = {(f"{name}(?=::)", name) for name in _NAMESPACES - opened}
+        self._values: set[str] = set()
         self._types: set[str] = set()
         self._declared_elsewhere: set[str] = set()
 
     def apply(self, prelude: str) -> tuple[dict[str, bytes], bytes]:
         """The files as rewritten, and the declarations that they need after `prelude`."""
-        pattern = "|".join(sorted(self._foreign, reverse=True)).encode()
         files = {}
         roles: dict[str, set[str]] = defaultdict(set)
         for path, code in self._files.items():
-            files[path], uses = _flattened(code, pattern)
+            words = _index(code).words
+            present = frozenset(each for each, word in self._foreign if word.encode() in words)
+            files[path], uses = _flattened(code, present)
             for name, role in uses:
                 roles[name].add(role)
         for name in self._types:
             roles[name].add("type")
+        roles |= {name: {"value"} for name in self._values}
         lines = []
-        for number, name in enumerate(sorted(roles.keys() - self._declared_elsewhere), start=1):
-            if name not in _words(prelude):
-                form = next(form for role, form in _DECLARATIONS.items() if role in roles[name])
-                lines.append(form.format(name=name, number=32 * number))
+        # Each value gets a number of its own, as `case` labels need.
+        numbers = count(32, 32)
+        for name in sorted(roles.keys() - self._declared_elsewhere - _words(prelude)):
+            role = next(role for role in _DECLARATIONS if role in roles[name])
+            number = next(numbers) if role == "value" else 0
+            lines.append(_DECLARATIONS[role].format(name=name, number=number))
         return files, "\n".join(filter(None, lines)).encode()
 
-    def learn(self, errors: Iterable[tuple[str, Span, bool]], parsed: Mapping[str, bytes]) -> None:
+    def learn(self, errors: Iterable[tuple[str, Span, bool]], parsed: Mapping[str, bytes]) -> bool:
+        """Returns whether the errors held anything new."""
+        lessons: tuple[Sized, ...] = (
+            self._foreign,
+            self._types,
+            self._values,
+            self._declared_elsewhere,
+        )
+        known = sum(map(len, lessons))
         for message, place, _ in errors:
             code = parsed.get(place.path, b"")
             if found := _UNKNOWN_NAME.match(message):
@@ -117,18 +110,23 @@ class Stubs:
                 is_called = _is_called(code, name, place.start)
                 if found[1]:
                     self._types.add(name)
-                if "$" not in name and (not is_called or _MACRO_NAME.fullmatch(name.encode())):
-                    self._foreign.add(name)
+                if "$" not in name and (not is_called or MACRO_NAME.fullmatch(name.encode())):
+                    self._foreign.add((name, name))
+            elif found := _NOT_A_VALUE.match(message):
+                # `dim3 block(WIDTH, HEIGHT)` reads as a function that takes two unknown types.
+                self._values |= {found[1]} & self._types
             elif found := _UNKNOWN_MEMBER.match(message):
                 if written := _QUALIFIER.search(code, max(place.start - 80, 0), place.start):
-                    self._foreign.add(written[0].decode() + found[1])
+                    self._foreign.add((written[0].decode() + found[1], found[1]))
                 elif found[2] and re.fullmatch(r"[\w:]+", found[2]):
-                    self._foreign.add(rf"(?:\w+::)*{found[2].rpartition('::')[2]}::{found[1]}")
+                    namespace = found[2].rpartition("::")[2]
+                    self._foreign.add((rf"(?:\w++::)*{namespace}::{found[1]}", found[1]))
             elif found := _REDEFINED.match(message):
                 self._declared_elsewhere.add(found[1])
             elif message.startswith(("a type specifier is required", "expected function body")):
-                word = _MACRO_NAME.match(code, place.start)
-                self._foreign.update([word[0].decode()] if word else [])
+                word = MACRO_NAME.match(code, place.start)
+                self._foreign.update([(word[0].decode(),) * 2] if word else [])
+        return sum(map(len, lessons)) > known
 
 
 def _is_called(code: bytes, name: str, offset: int) -> bool:
@@ -150,28 +148,58 @@ def _opened_namespaces(code: bytes) -> frozenset[str]:
     return frozenset(name.decode() for name in _NAMESPACE_OPENED.findall(code)) - {"std"}
 
 
+class _Index(NamedTuple):
+    # The code without its strings, and without the names that directives test or define.
+    uses: bytes
+    words: set[bytes]
+    vendor_names: frozenset[str]
+
+
 @lru_cache(maxsize=256)
-def _flattened(code: bytes, foreign: bytes) -> tuple[bytes, Counter[tuple[str, str]]]:
+def _index(code: bytes) -> _Index:
+    uses = _NO_USE.sub(lambda found: b" " * len(found[0]), code)
+    words = words_in(uses)
+    vendor_names = _VENDOR_NAME.findall(b" " + b" ".join(words))
+    return _Index(uses, words, frozenset(name.decode() for name in vendor_names))
+
+
+@lru_cache(maxsize=512)
+def _flattened(code: bytes, foreign: frozenset[str]) -> tuple[bytes, set[tuple[str, str]]]:
     """The code with foreign names flattened, and the role in which each is used."""
-    names = rb"(?P<name>(?<![\w.$])(?<!->)(?<![\w>]::)(?:%b|%b)\b)" % (foreign, _VENDOR_NAMES)
-    pattern = re.compile(names + b"|" + STRING + rb"|#[ \t]*(?:include|if|elif|pragma|define).?\w*")
+    index = _index(code)
     rewritten = bytearray(code)
-    uses: Counter[tuple[str, str]] = Counter()
+    uses: set[tuple[str, str]] = set()
     end = 0
-    for found in pattern.finditer(code):
-        if found["name"] is None or found.start() < end:
+    for start, name_end in _matches(index.uses, foreign | index.vendor_names):
+        if start < end or not _STARTS_NAME.match(code, start):
             continue
-        start = found.start()
         if integer := _STANDARD_INTEGER.match(code, start):
             rewritten[start : integer.end()] = integer[1].rjust(len(integer[0]))
             continue
-        name, end = _qualified_name(code, start, found.end())
+        name, end = _qualified_name(code, start, name_end)
         before = code[max(start - 60, 0) : start]
-        uses[name.decode(), _role(code, name, before, end)] += 1
+        uses.add((name.decode(), role_of(code, name, before, end)))
         if prefix := _TYPENAME.search(before):
             start -= len(prefix[0])
         rewritten[start:end] = name.ljust(end - start)
     return bytes(rewritten), uses
+
+
+def _matches(code: bytes, patterns: frozenset[str]) -> list[tuple[int, int]]:
+    """In order, and the longest first. A plain name is looked up, to save compiling it."""
+    spans = []
+    for pattern in patterns:
+        name = pattern.removesuffix("(?=::)")
+        if "(" in name:
+            spans += [found.span() for found in re.finditer(name.encode() + rb"\b", code)]
+            continue
+        wanted = pattern.replace("(?=::)", "::").encode()
+        start = code.find(wanted)
+        while start >= 0:
+            if not _WORD_GOES_ON.match(code, start + len(name)):
+                spans.append((start, start + len(name)))
+            start = code.find(wanted, start + len(name))
+    return sorted(spans, key=lambda span: (span[0], -span[1]))
 
 
 def _qualified_name(code: bytes, start: int, end: int) -> tuple[bytes, int]:
@@ -202,35 +230,3 @@ def _after_template_arguments(code: bytes, start: int, *, is_qualified: bool) ->
             if not angles:
                 return found.end() if token == b">" else start
     return start
-
-
-def _role(code: bytes, name: bytes, before: bytes, end: int) -> str:
-    following = _NEXT.match(code, end)
-    assert following is not None
-    if _MACRO_NAME.fullmatch(name) and (role := _macro_role(code, name, before, following)):
-        return role
-    if _BEFORE_TYPE.search(before) or _TYPE_NAME.search(name):
-        return "type"
-    if following[1] == b"(":
-        return "function"
-    if _CONSTANT_NAME.search(name):
-        return "value"
-    starts_clause = before.rstrip()[-1:] in b"(,;{}<"
-    is_argument = following[1] == b">" and before.rstrip()[-1:] in b"<,"
-    is_declared = starts_clause and _AFTER_TYPE_OR_FACTOR.match(code, end)
-    return "type" if is_argument or is_declared or _AFTER_TYPE.match(code, end) else "value"
-
-
-def _macro_role(code: bytes, name: bytes, before: bytes, following: re.Match[bytes]) -> str:
-    if following[1] != b"(":
-        if not _AFTER_MACRO.match(code, following.start()):
-            return ""
-        return "device" if b"DEVICE" in name.upper() else "attribute"
-    end = closing(code, following.start(1))
-    after = _NEXT.match(code, end)
-    if after and after[1] == b"{":
-        if before.endswith(b"\n"):
-            return "definition"
-        is_loop = b"LOOP" in name and b"," in code[following.end() : end]
-        return "loop" if is_loop else "header"
-    return "attribute()" if after and (after[1].isalpha() or after[1] == b"_") else ""

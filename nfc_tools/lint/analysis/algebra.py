@@ -113,8 +113,13 @@ def all_of(conditions: Iterable[Term]) -> Term:
 
 def conjuncts(condition: Term) -> tuple[Term, ...]:
     if condition.op == "and":
-        return conjuncts(condition.args[0]) + conjuncts(condition.args[1])
+        return _both(condition)
     return () if condition is ONE else (condition,)
+
+
+@remembered
+def _both(condition: Term) -> tuple[Term, ...]:
+    return conjuncts(condition.args[0]) + conjuncts(condition.args[1])
 
 
 def comparisons(conditions: Iterable[Term]) -> Iterator[Term]:

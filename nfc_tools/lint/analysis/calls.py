@@ -9,7 +9,7 @@ from nfc_tools.lint.analysis.events import Context, Exit, Invocation, Scope, Val
 from nfc_tools.lint.analysis.library import Library, may_synchronise
 from nfc_tools.lint.analysis.memory import is_pointer
 from nfc_tools.lint.analysis.state import Argument, Cell, Place
-from nfc_tools.lint.analysis.terms import RUNTIME, ZERO, Term, fresh, make
+from nfc_tools.lint.analysis.terms import RUNTIME, ZERO, Term, flags_of, fresh, make
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source import model
 from nfc_tools.source.model import (
@@ -25,12 +25,12 @@ from nfc_tools.source.model import (
 # The usual wrapper that gives each instance of a template its own `extern __shared__` array.
 SHARED_MEMORY = re.compile(r"\bSharedMem(?:ory)?<")
 
-_MAX_DEPTH = 10
+_MAX_DEPTH = 32
+_MAX_RESULTS = 12
 # Past this many events, helpers count as code that may do anything.
 _MAX_EVENTS = 15_000
 # A longer host function is only run on its own.
 _MAX_HOST_EFFECTS = 16
-_MAX_DEVICE_EFFECTS = 1000
 
 
 def template_values(term: Term) -> list[Value]:
@@ -90,8 +90,10 @@ class Calls(Library):
         if receiver and not node.arguments and SHARED_MEMORY.search(receiver.type.name):
             return dynamic_shared()
         places = self.places_of(node.arguments)
-        function = self.target(callee, len(places))
-        runs = function if function and self.can_run(function) else None
+        function = self.target(callee, [place.type for _, place in places])
+        if function and not receiver and (entry := self._table_entry(function, callee, places)):
+            return entry
+        runs = function if function and self.can_run(function, node) else None
         arguments = self.arguments(places, runs)
         context, values = self.context, [each.value for each in arguments]
         result: Place | None = None
@@ -115,7 +117,7 @@ class Calls(Library):
     ) -> Place | None:
         record = owner.type.record
         method = only_fitting(record.methods(name), len(given)) if record else None
-        if method is None or not self.can_run(method):
+        if method is None or not self.can_run(method, node):
             return None
         return self.run_in_place(node, self.naming(node, method), method, owner, given)
 
@@ -144,6 +146,21 @@ class Calls(Library):
             value = Value(ZERO, place.type) if is_unread else self.load(place, node)
             found.append(Argument(node, place, value))
         return found
+
+    def _table_entry(
+        self, function: Function, callee: Term, places: list[tuple[Expression, Place]]
+    ) -> Value | None:
+        """A long chain of cases says nothing about a key that is not known."""
+        definition = function.definition
+        if definition.results <= _MAX_RESULTS or may_synchronise(function):
+            return None
+        if any(each.type.element or each.type.is_reference for each in definition.parameters):
+            return None
+        key = (*callee.args, *(self.load(place, node).term for node, place in places))
+        if all(term.value is not None for term in key):
+            return None
+        op = "call" if flags_of(key) else "template"
+        return Value(make(op, *key, label=function.name), function.result)
 
     def _unknown_constant(self, node: model.Call, callee: Term) -> Value | None:
         """Tables of tile sizes are long, and say nothing until the template arguments are known."""
@@ -186,7 +203,7 @@ class Calls(Library):
     ) -> Value:
         """A call whose body is not run. A lambda that it is given is run once."""
         for term in (argument.value.term for argument in arguments):
-            if isinstance(term.label, Function) and self.can_run(term.label):
+            if isinstance(term.label, Function) and self.can_run(term.label, node):
                 self.run_in_place(node, term, term.label, None, [])
         parameters = function.definition.parameters if function else []
         for parameter, argument in zip(parameters, arguments, strict=False):
@@ -208,12 +225,13 @@ class Calls(Library):
             else:
                 self.values[parameter] = self.unknown(parameter)
 
-    def target(self, callee: Term, count: int) -> Function | None:
+    def target(self, callee: Term, given: list[Type]) -> Function | None:
+        """The overload that suits arguments of the `given` types best."""
         if isinstance(callee.label, Function):
             return callee.label
         if not isinstance(callee.label, FunctionName):
             return None
-        fitting = [each for each in callee.label.candidates if _takes(each, count)]
+        fitting = [each for each in callee.label.candidates if _takes(each, len(given))]
         if len(fitting) > 1:
             fitting = [each for each in fitting if each.definition.body] or fitting
             # Specialisations of a class share their methods' names, and any of them may be meant.
@@ -221,17 +239,21 @@ class Calls(Library):
                 return None
             wanted = len(callee.args)
             fitting.sort(key=lambda each: abs(len(each.definition.template_values) - wanted))
+            fitting.sort(key=lambda each: _mismatches(each, given))
         return fitting[0] if fitting else None
 
-    def can_run(self, function: Function) -> bool:
+    def can_run(self, function: Function, call: Node) -> bool:
         if function.definition.body is None or function in self.running:
             return False
-        if len(self.running) > _MAX_DEPTH or len(self.trace.events) > _MAX_EVENTS:
-            return False
         effects = function.definition.effects
+        is_short = len(effects) <= _MAX_HOST_EFFECTS and not any(map(_is_complete_launch, effects))
+        if not (self.trace.on_device or function.name == "lambda" or is_short):
+            return False
+        if len(self.running) <= _MAX_DEPTH and len(self.trace.events) <= _MAX_EVENTS:
+            return True
         if self.trace.on_device or function.name == "lambda":
-            return len(effects) <= _MAX_DEVICE_EFFECTS
-        return len(effects) <= _MAX_HOST_EFFECTS and not any(map(_is_complete_launch, effects))
+            self.trace.unfollowed.append((*self.context.calls, call)[0])
+        return False
 
     def run_in_place(
         self,
@@ -313,6 +335,17 @@ def _is_complete_launch(effect: Node) -> bool:
         return False
     grid = effect.configuration[0] if effect.configuration else None
     return not isinstance(grid, model.Name) or grid.variable.storage != "parameter"
+
+
+def _mismatches(function: Function, given: list[Type]) -> int:
+    count = 0
+    for parameter, actual in zip(function.definition.parameters, given, strict=False):
+        wanted = parameter.type
+        while wanted.element and actual.element:
+            wanted, actual = wanted.element, actual.element
+        if "unknown" not in (wanted.kind, actual.kind):
+            count += 2 * (wanted.kind != actual.kind) + (wanted.name != actual.name)
+    return count
 
 
 def _is_pack(parameter: Variable) -> bool:

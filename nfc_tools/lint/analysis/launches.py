@@ -63,7 +63,8 @@ class Launches(Objects):
         self, node: Node, callee: Term, configuration: list[Value], given: list[tuple[Node, Value]]
     ) -> None:
         callee = self._chosen(callee)
-        kernel, arguments = self.target(callee, len(given)), [value for _, value in given]
+        arguments = [value for _, value in given]
+        kernel = self.target(callee, [value.type for value in arguments])
         parameters = kernel.definition.parameters if kernel else []
         for index, (parameter, (written, value)) in enumerate(zip(parameters, given, strict=False)):
             arguments[index] = self.convert(value, parameter.type, written, "argument")

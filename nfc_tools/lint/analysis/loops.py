@@ -23,7 +23,7 @@ from nfc_tools.lint.analysis.terms import (
     remembered,
     subtract,
 )
-from nfc_tools.source import model
+from nfc_tools.source import limits, model
 from nfc_tools.source.model import Expression, Function, Node, Variable
 
 Changes = dict[Variable, list[Node]]
@@ -36,6 +36,8 @@ _APART = 1 << 40
 class Loops(Launches):
     def loop(self, node: model.Loop) -> None:
         outer, flow = self.context, self.flow
+        if len(outer.loops) == limits.LOOPS:
+            raise limits.TooDeep("loops", limits.LOOPS)
         event = Repeat(node, outer, fresh("trip", flags=TRIP), ONE, [], {})
         changes: Changes = defaultdict(list)
         self._find_changes(node.effects, changes)
@@ -285,6 +287,8 @@ def _on_every_trip(loop: model.Loop) -> list[Node]:
             pending.append(node.initializer)
         elif isinstance(node, model.If | model.Choice):
             pending.append(node.condition)
+        elif isinstance(node, model.Name | model.Number):
+            continue
         elif isinstance(node, Expression) and getattr(node, "operator", "") not in ("&&", "||"):
             pending += model.operands_of(node)
     return found

@@ -20,7 +20,7 @@ class Objects(Calls):
         constructor = None
         if record and not is_copy and kind.name != "dim3":
             constructor = node.constructor or only_fitting(record.constructors, len(places))
-        constructor = constructor if constructor and self.can_run(constructor) else None
+        constructor = constructor if constructor and self.can_run(constructor, node) else None
         arguments = self.arguments(places, constructor)
         values = [each.value for each in arguments]
         if is_copy and not node.designators:

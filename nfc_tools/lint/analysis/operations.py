@@ -121,7 +121,7 @@ class Operations(Memory):
         if not node.operands and "::" in node.text:
             return Value(make("template", label=node.text), UNKNOWN)
         operands = [self.evaluate(operand).term for operand in node.operands]
-        self.escape(*operands)
+        self.escape(*operands, *(each.args[0] for each in operands if each.op == "load"))
         flags = RUNTIME | UNSURE * (self.trace.on_device and bool(operands))
         return Value(make("result", *operands, label=node.text or node, flags=flags), UNKNOWN)
 
@@ -177,6 +177,9 @@ class Operations(Memory):
             old = self.load(target, node.target)
             if isinstance(target, Slot) and not target.path and self.context.loops:
                 self.record(Update(node, self.context, target.variable, value.term))
+            if old.products and old.type.size < value.type.size:
+                # The sum goes back into 32 bits, so nothing is widened.
+                old = Value(old.term, old.type)
             value = self.arithmetic(node, node.operator, old, value)
         is_variable = isinstance(target, Slot) and not target.path
         kind = (
@@ -233,7 +236,8 @@ class Operations(Memory):
             left, right = self.convert(left, kind, node, "operand"), self.convert(
                 right, kind, node, "operand"
             )
-        products = left.products + right.products if operator in "+-*" else ()
+        # What is subtracted is no larger than what it is taken from.
+        products = left.products + right.products * (operator != "-") if operator in "+-*" else ()
         if operator == "/":
             for product in left.products:
                 product.is_divided = True

@@ -16,9 +16,11 @@ _MAX_LAUNCHES = 4
 _MAX_HEADER_EFFECTS = 150
 
 
-def traces_of(file: File) -> list[Trace]:
+def runs_of(file: File) -> Runs:
     """Host code first, since it supplies the launches; then helpers that no kernel has run."""
     runs = Runs(file)
+    if not file.has_cuda:
+        return runs
     launches: dict[Function | None, dict[object, KernelLaunch]] = defaultdict(dict)
     # Callers mostly stand after what they call.
     for function in (each for each in reversed(file.functions) if each.side == "host"):
@@ -38,7 +40,7 @@ def traces_of(file: File) -> list[Trace]:
             interpreter = _run_on_device(runs, function, chosen)
             runs.add(interpreter.trace)
             inlined |= interpreter.inlined
-    return runs.traces
+    return runs
 
 
 def _checked_limits(function: Function, calls: list[tuple[Trace, Invocation]]) -> dict[int, int]:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import INTEGER_OPS
-from nfc_tools.lint.analysis.events import Access, Subscript
+from nfc_tools.lint.analysis.events import Access, Declared, Subscript
 from nfc_tools.lint.analysis.terms import (
     DATA,
     ONE,
@@ -21,7 +21,9 @@ from nfc_tools.lint.analysis.terms import (
     TRIP,
     Term,
     axis_of,
+    exact_quotient,
     flags_of,
+    remembered,
     walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
@@ -167,6 +169,7 @@ def counters_in(*terms: Term) -> list[Term]:
     return sorted(found, key=lambda counter: counter.serial)
 
 
+@remembered
 def _size_by_arrays(trace: Trace) -> int:
     """The block size that arrays with one element a thread suggest, or 0."""
     sizes = []
@@ -184,9 +187,18 @@ def _size_by_arrays(trace: Trace) -> int:
         ):
             # The other parts of the index step from one block's worth of elements to the next.
             sizes += [subscript.length.value or 0, *parts.values()]
+    if not sizes:
+        # The array is only reached through a pointer.
+        whole = {each.base: each.size.value for each in trace.all(Declared) if each.size}
+        for each in trace.all(Access):
+            index = exact_quotient(each.offset, each.size) if each.space == "shared" else None
+            if index and index.op == "thread" and each.size.value and not each.context.guards:
+                sizes.append((whole.get(each.base) or 0) // each.size.value)
+        sizes = [size for size in sizes if size <= 1024]
     return min((size for size in sizes if size > 0 and size % WARP_SIZE == 0), default=0)
 
 
+@remembered
 def _width_by_indices(trace: Trace) -> int:
     """The width of the block that an index such as `threadIdx.y * 16 + threadIdx.x` suggests."""
     widths = set()

@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import all_of, apply, conjuncts, negate, select
 from nfc_tools.lint.analysis.events import Branch, Context, Event, How, Value
-from nfc_tools.lint.analysis.terms import ONE, UNSURE, ZERO, Term
+from nfc_tools.lint.analysis.terms import ONE, RUNTIME, UNSURE, ZERO, Term
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source.model import Call, Construct, Expression, Node, Type, Variable
 
 T = TypeVar("T")
 
 _MAX_CONDITIONS = 8
+_MANY_GUARDS = 64
 
 # A local array has an entry too, under its base, that stands for all of its elements.
 Values = dict[Variable | Term, Value]
@@ -163,7 +164,11 @@ class State(ABC):
             flow.append(event)
         if len(survivors) == 1:
             holds, learned, self.values = survivors[0]
-            self.set_guards(context.guards + conjuncts(holds) + learned)
+            # A long run of special cases, each with its own exit, says next to nothing.
+            is_one_of_many = (
+                len(context.guards) > _MANY_GUARDS and holds.op == "!=" and holds.flags == RUNTIME
+            )
+            self.set_guards(context.guards + conjuncts(holds) * (not is_one_of_many) + learned)
         elif survivors:
             self._join(condition, survivors[0][2])
             for holds, learned, _ in survivors:

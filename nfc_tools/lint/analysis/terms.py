@@ -91,6 +91,9 @@ def forget_terms() -> None:
     """Between files, to free memory and to keep one file's results from depending on another."""
     for forget in _forgetters:
         forget()
+    # An atom is part of its own polynomial, and a cycle is only freed by the garbage collector.
+    for term in _terms.values():
+        del term.parts
     _terms.clear()
     _constants.clear()
     _constants.update({0: ZERO, 1: ONE})

@@ -16,7 +16,7 @@ from nfc_tools.lint.analysis.events import (
 from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.terms import ONE, Term
 from nfc_tools.lint.rule import File
-from nfc_tools.source.model import Function
+from nfc_tools.source.model import Function, Node
 
 E = TypeVar("E", bound=Event)
 
@@ -38,6 +38,8 @@ class Trace:
         self.stored: dict[Term, Term] = {}
         # The arrays whose address went where the run could not follow it.
         self.escaped: set[Term] = set()
+        # The calls in this function that lead to a helper past the limits of a run.
+        self.unfollowed: list[Node] = []
         self.block: Dim3 = (ONE, ONE, ONE)
         self._ranges: dict[tuple[Term, ...], Ranges] = {}
 
@@ -59,6 +61,9 @@ class Trace:
         """From `first` up to `second`, where None is the start or the end of the run."""
         start, end = (self._positions[each] if each else None for each in (first, second))
         return self.events[start:end]
+
+    def is_before(self, first: Event, second: Event) -> bool:
+        return self._positions[first] < self._positions[second]
 
     @cached_property
     def strided_loops(self) -> list[Repeat]:
@@ -96,6 +101,15 @@ class Runs:
         # The calls that host code makes, by the name that is called.
         self.calls: dict[str, list[tuple[Trace, Invocation]]] = defaultdict(list)
         self.launchers: dict[KernelLaunch | None, Trace] = {}
+
+    def release(self) -> None:
+        """Breaks the cycles among traces and events, so that they are freed at once."""
+        for trace in self.traces:
+            for loop in trace.all(Repeat):
+                loop.body.clear()
+                loop.strides.clear()
+            trace.__dict__.clear()
+        self.__dict__.clear()
 
     def add(self, trace: Trace) -> None:
         self.traces.append(trace)

@@ -25,21 +25,28 @@ def unset_shared(trace: Trace) -> Iterator[tuple[Variable, Access, str]]:
     }
     if trace.function.side != "kernel" or not arrays:
         return
-    # Code that is not seen may write an array that it declares too.
-    if any(barrier.scope == "unknown" for barrier in trace.all(Barrier)):
+    # Code that is not seen may do the writing.
+    if not trace.file.is_read_whole or any(
+        barrier.scope == "unknown" for barrier in trace.all(Barrier)
+    ):
         return
     by_array: dict[Term, list[Access]] = defaultdict(list)
     for access in trace.all(Access):
         by_array[region_of(access.base)].append(access)
     for base, array in arrays.items():
         accesses = by_array[base]
-        writes = [each for each in accesses if each.mode == "write"]
-        if not accesses or any(each.is_collective for each in accesses):
+        writes = [each for each in accesses if each.mode == "write" or _is_exchange(trace, each)]
+        # An object of a library's class is filled by that library.
+        if not accesses or any(each.is_collective or "::" in each.type.name for each in accesses):
             continue
         if all(_goes_on_from_old(each, base) for each in writes):
             yield array.variable, accesses[0], ""
         elif array.size and 0 < (array.size.value or 0) <= _MAX_BYTES:
             yield from ((array.variable, *each) for each in _in_a_gap(trace, accesses, writes))
+
+
+def _is_exchange(trace: Trace, access: Access) -> bool:
+    return access.mode == "atomic" and "Exch" in trace.file.text(access.node)
 
 
 def _goes_on_from_old(write: Access, base: Term) -> bool:

@@ -30,25 +30,32 @@ __global__ void total(const float* data, float* sum) {
 ```
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import comparisons, conjuncts, negate
-from nfc_tools.lint.analysis.events import Access, Barrier, Branch, Event, Repeat
+from nfc_tools.lint.analysis.algebra import comparisons, conjuncts
+from nfc_tools.lint.analysis.events import Access, Branch, Repeat
+from nfc_tools.lint.analysis.ordering import (
+    ORDERS_BLOCK,
+    ORDERS_GRID,
+    between,
+    has_barrier,
+    has_blocks,
+    is_first_block_only,
+    is_one_thread,
+)
 from nfc_tools.lint.analysis.races import races_among
 from nfc_tools.lint.analysis.sampling import WARP_SIZE
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
-    ONE,
     RUNTIME,
     THREAD,
     TRIP,
     UNSURE,
     Term,
     atoms_of,
-    axis_of,
     flags_of,
-    parts_where,
     polynomial,
     subtract,
     walk,
@@ -56,39 +63,35 @@ from nfc_tools.lint.analysis.terms import (
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
-_ORDERS_BLOCK = ("block", "grid", "unknown")
 _REACH = 8
-_ORDERS_GRID = ("grid", "unknown", "fence")
+# A write is compared with this many accesses to its array, on either side.
+_WINDOW = 32
 
 
 def check(trace: Trace) -> Iterator[Fault]:
     if trace.function.side != "kernel":
         return
     accesses = trace.global_accesses
-    by_base: dict[Term, list[Access]] = {}
+    by_base: dict[tuple[Term, str], list[Access]] = defaultdict(list)
     for access in accesses:
-        by_base.setdefault(access.base, []).append(access)
-    has_blocks = any(access.offset.flags & BLOCK for access in accesses)
-    # Locks, tickets and code that is not seen may order anything.
-    is_ordered = _has_barrier(trace.events, _ORDERS_GRID) or any(
-        term.op == "atomic" for term in walk(*(each.condition for each in trace.all(Repeat)))
-    )
+        by_base[access.base, access.field].append(access)
     exchanged = {each for group in by_base.values() for each in _exchanges(trace, group)}
     for race in races_among(trace, exchanged):
         if race.first.mode != race.second.mode and not race.collision.is_within_warp:
-            yield race.fault(
-                "no barrier", "put `__syncthreads()` between the two, or use a second array"
-            )
+            yield race.fault("no barrier", "put `__syncthreads()` between the two")
+    forms = [_overwritten_early]
+    forms += [_initialised_in_launch] * has_blocks(trace)
+    # Locks, tickets and code that is not seen may order anything.
+    if not has_barrier(trace.events, ORDERS_GRID):
+        spins = walk(*(each.condition for each in trace.all(Repeat)))
+        forms.append(_updated_in_place)
+        forms += [_lost_update, _gathered_early] * all(term.op != "atomic" for term in spins)
     for group in by_base.values():
-        for write in (access for access in group if access.mode == "write"):
-            others = [other for other in group if other.field == write.field and other is not write]
-            if has_blocks:
-                yield from _initialised_in_launch(trace, write, others)
-            yield from _overwritten_early(trace, write, others)
-            yield from _updated_in_place(trace, write, others)
-            if not is_ordered:
-                yield from _lost_update(trace, write, others)
-                yield from _gathered_early(trace, write, others)
+        for position, write in enumerate(group):
+            if write.mode == "write":
+                before = group[max(position - _WINDOW, 0) : position]
+                others = before + group[position + 1 : position + _WINDOW]
+                yield from (fault for form in forms for fault in form(trace, write, others))
     for atomic in (access for access in accesses if access.mode == "atomic"):
         yield from _early_ticket(trace, atomic, accesses)
 
@@ -99,20 +102,21 @@ def _exchanges(trace: Trace, group: list[Access]) -> list[Access]:
     unclear = DATA | UNSURE | TRIP * (not all(extent.value for extent in trace.block))
     clear = [each for each in group if not each.offset.flags & unclear and each.mode != "atomic"]
     written, read = (
-        {
-            parts_where(each.offset, lambda flags: not flags & TRIP or flags & THREAD)
-            for each in clear
-            if each.mode == mode
-        }
-        for mode in ("write", "read")
+        {_start(each.offset) for each in clear if each.mode == mode} for mode in ("write", "read")
     )
-    is_exchanged = any(
-        (distance := subtract(one, other)).flags & (THREAD | BLOCK) == THREAD
+    distances = ((one, subtract(one, other)) for one in written for other in read)
+    is_exchanged = len(written) * len(read) <= _WINDOW**2 and any(
+        distance.flags & (THREAD | BLOCK) == THREAD
         or (distance.flags == TRIP and one.flags & THREAD)
-        for one in written
-        for other in read
+        for one, distance in distances
     )
     return clear if is_exchanged else []
+
+
+def _start(offset: Term) -> Term:
+    """Without its constant, and without the steps of loops."""
+    steps = (atoms for atoms in offset.parts if all(atom.op != "trip" for atom in atoms))
+    return polynomial({atoms: offset.parts[atoms] for atoms in steps if atoms})
 
 
 def _lost_update(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:
@@ -152,7 +156,7 @@ def _lost_update(trace: Trace, write: Access, others: list[Access]) -> Iterator[
 def _has_other_blocks(trace: Trace, apart: set[Term]) -> bool:
     """Whether blocks read different inputs, though nothing in `apart` tells them apart."""
     is_told_apart = any(term.op == "block" for term in apart)
-    return not is_told_apart and any(each.offset.flags & BLOCK for each in trace.global_accesses)
+    return not is_told_apart and has_blocks(trace)
 
 
 def _is_bounds_test(guard: Term) -> bool:
@@ -169,8 +173,8 @@ def _gathered_early(trace: Trace, write: Access, others: list[Access]) -> Iterat
             BLOCK | DATA | UNSURE
         )
         limits = {term.op for term in walk(*read.context.guards)}
-        is_over_blocks = "grid_size" in limits or _is_first_block_only(trace, read)
-        if is_sweep and is_over_blocks and "atomic" not in limits and _between(trace, write, read):
+        is_over_blocks = "grid_size" in limits or is_first_block_only(trace, read)
+        if is_sweep and is_over_blocks and "atomic" not in limits and between(trace, write, read):
             yield Fault(
                 read.node,
                 "this reads the results of other blocks, which may not have run yet",
@@ -188,19 +192,19 @@ def _initialised_in_launch(trace: Trace, write: Access, others: list[Access]) ->
     guards = write.context.guards
     if any(guard.flags & DATA and guard.flags & (THREAD | BLOCK) for guard in guards):
         return
-    is_one_block = _is_first_block_only(trace, write)
+    is_one_block = is_first_block_only(trace, write)
     for other in others:
         is_same_word = (
             is_one_block and other.offset is write.offset and other.value is not write.value
         )
         may_meet = other.offset is write.offset or write.offset.flags & (THREAD | TRIP)
-        if not (is_same_word or (other.mode == "atomic" and may_meet)) or _is_first_block_only(
+        if not (is_same_word or (other.mode == "atomic" and may_meet)) or is_first_block_only(
             trace, other
         ):
             continue
-        between = _between(trace, write, other)
+        events = between(trace, write, other)
         is_spin = other.type.is_volatile and other.mode == "read"
-        if between and not _has_barrier(between, _ORDERS_GRID) and not is_spin:
+        if events and not has_barrier(events, ORDERS_GRID) and not is_spin:
             yield Fault(
                 write.node,
                 "this is initialised in the launch in which other blocks already use it",
@@ -211,16 +215,16 @@ def _initialised_in_launch(trace: Trace, write: Access, others: list[Access]) ->
 
 
 def _overwritten_early(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:
-    if write.offset.flags & (THREAD | UNSURE) or not _is_one_thread(trace, write):
+    if write.offset.flags & (THREAD | UNSURE) or not is_one_thread(trace, write):
         return
     may_be_one_warp = (trace.block[0].value or WARP_SIZE) <= WARP_SIZE
-    orders = (*_ORDERS_BLOCK, "warp", "shuffle") if may_be_one_warp else _ORDERS_BLOCK
+    orders = (*ORDERS_BLOCK, "warp", "shuffle") if may_be_one_warp else ORDERS_BLOCK
     for read in others:
-        if read.mode != "read" or read.offset is not write.offset or _is_one_thread(trace, read):
+        if read.mode != "read" or read.offset is not write.offset or is_one_thread(trace, read):
             continue
-        between = _between(trace, read, write)
+        events = between(trace, read, write)
         is_sure = not flags_of(read.context.guards) & UNSURE
-        if is_sure and between and not _has_barrier(between, orders):
+        if is_sure and events and not has_barrier(events, orders):
             yield Fault(
                 write.node,
                 "one thread overwrites this while the rest of its block may not have read it",
@@ -243,7 +247,7 @@ def _updated_in_place(trace: Trace, write: Access, others: list[Access]) -> Iter
     for read in (other for other in others if other.mode == "read"):
         distance = subtract(read.offset, write.offset).value
         is_neighbour = distance and distance % step == 0 and abs(distance) <= _REACH * step
-        if is_neighbour and not _has_barrier(trace.events, _ORDERS_GRID):
+        if is_neighbour:
             yield Fault(
                 write.node,
                 "this overwrites an element that a neighbouring thread reads in the same launch",
@@ -254,17 +258,17 @@ def _updated_in_place(trace: Trace, write: Access, others: list[Access]) -> Iter
 
 
 def _early_ticket(trace: Trace, ticket: Access, accesses: list[Access]) -> Iterator[Fault]:
-    if not _is_one_thread(trace, ticket) or not _decides_a_branch(trace, ticket):
+    if not is_one_thread(trace, ticket) or not _decides_a_branch(trace, ticket):
         return
     position = accesses.index(ticket)
     read_later = {access.base for access in accesses[position:] if access.mode == "read"}
     for store in reversed(accesses[:position]):
         if store.mode != "write" or store.base not in read_later:
             continue
-        between = _between(trace, store, ticket)
-        if not _has_barrier(between, _ORDERS_GRID):
+        events = between(trace, store, ticket)
+        if not has_barrier(events, ORDERS_GRID):
             missing = "`__threadfence()`"
-        elif not _is_one_thread(trace, store) and not _has_barrier(between, _ORDERS_BLOCK):
+        elif not is_one_thread(trace, store) and not has_barrier(events, ORDERS_BLOCK):
             missing = "`__syncthreads()`"
         else:
             continue
@@ -282,29 +286,3 @@ def _decides_a_branch(trace: Trace, ticket: Access) -> bool:
     stored = [trace.stored[term] for term in walk(*conditions) if term in trace.stored]
     tickets = (term for term in walk(*conditions, *stored) if term.op == "atomic")
     return any(ticket.base in walk(term.args[0]) for term in tickets)
-
-
-def _is_one_thread(trace: Trace, access: Access) -> bool:
-    guards = (guard for guard in access.context.guards if not guard.flags & DATA)
-    sides = (side for guard in guards if guard.op == "==" for side in guard.args)
-    fixed = {axis_of(atom)[0] for side in sides for atom in atoms_of(side) if atom.op == "thread"}
-    return fixed >= {axis for axis, size in zip("xyz", trace.block, strict=True) if size is not ONE}
-
-
-def _is_first_block_only(trace: Trace, access: Access) -> bool:
-    tests = (guard for guard in access.context.guards if guard.flags & BLOCK and guard.op != "or")
-    parts = (atoms for test in tests for side in test.args for atoms in side.parts)
-    blocks = (atoms for atoms in parts if any(atom.op == "block" for atom in atoms))
-    return any(trace.ranges(access).most(polynomial({atoms: 1})) == 0 for atoms in blocks)
-
-
-def _between(trace: Trace, first: Event, second: Event) -> list[Event]:
-    """From `first` up to `second`: empty if `second` comes first, or is in the other arm."""
-    from_first = {guard for guard in first.context.guards if not guard.flags & (THREAD | BLOCK)}
-    if any(negate(guard) in from_first for guard in second.context.guards):
-        return []
-    return trace.between(first, second)
-
-
-def _has_barrier(events: list[Event], scopes: tuple[str, ...]) -> bool:
-    return any(isinstance(event, Barrier) and event.scope in scopes for event in events)

@@ -161,10 +161,14 @@ class _Evidence:
 
     def _splits_work(self, product: Product) -> bool:
         """`blockIdx.x * work / gridDim.x` wraps long before its result would."""
+        return product in self._shared_out
+
+    @cached_property
+    def _shared_out(self) -> set[Product]:
         divisions = (
-            each for each in self._trace.all(Division) if product in each.dividend.products
+            each for each in self._trace.all(Division) if each.divisor.term.op == "grid_size"
         )
-        return any(each.divisor.term.op == "grid_size" for each in divisions)
+        return {product for each in divisions for product in each.dividend.products}
 
     def _passes_checks(self, monomials: list[list[Term]]) -> bool:
         """Whether the launcher limits a factor, and so vouches for a range in which this wraps."""

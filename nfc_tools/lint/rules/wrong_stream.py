@@ -27,10 +27,11 @@ void launch(float* data, cudaStream_t stream) {
 
 import re
 from collections.abc import Iterator
+from itertools import islice, takewhile
 
 from nfc_tools.lint.analysis.events import Declared, Event, Invocation, KernelLaunch, Value
 from nfc_tools.lint.analysis.shapes import name_of
-from nfc_tools.lint.analysis.terms import ZERO, walk
+from nfc_tools.lint.analysis.terms import ZERO, remembered, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Edit, Fault, span_of
 from nfc_tools.source.model import Node, Record, Type, Variable
@@ -51,6 +52,8 @@ _THRUST_ALGORITHM = re.compile(
 )
 _STREAM_MEMBER = re.compile(r"(?:m_|_|get_?|cuda_?)*stream_?", re.IGNORECASE)
 _FRAMEWORK = re.compile(r"(?:at|torch)::Tensor|.*(?:GPU|CUDA|Cuda)(?:Device)?Context")
+_FETCHES_STREAM = re.compile(r"(?:^|CUDA|_)[sS]tream$")
+_MAX_CANDIDATES = 128
 _JOINS = ("cudaDeviceSynchronize", "cudaStreamWaitEvent", "cudaEventRecord")
 
 
@@ -100,12 +103,11 @@ def _on_default_stream(event: Event) -> str:
 
 
 def _stream_in_scope(trace: Trace, event: Event) -> tuple[Node, str] | None:
-    before = trace.between(None, event)
-    is_joined = any(call.name in _JOINS for call in trace.all(Invocation))
+    candidates, is_joined = _candidates(trace)
     # A helper's variables, and those of a branch that was not taken, are out of scope.
     visible = [
         each
-        for each in before
+        for each in takewhile(lambda each: trace.is_before(each, event), candidates)
         if each.context.calls == event.context.calls[: len(each.context.calls)]
         and set(each.context.guards) <= set(event.context.guards)
     ]
@@ -116,7 +118,7 @@ def _stream_in_scope(trace: Trace, event: Event) -> tuple[Node, str] | None:
         if _is_stream_type(each.variable.type) and not is_side_stream:
             return each.variable, "the stream"
     for call in visible:
-        if isinstance(call, Invocation) and re.search(r"(?:^|CUDA|_)[sS]tream$", call.name):
+        if isinstance(call, Invocation):
             return call.node, "the stream"
     for variable in (each.variable for each in declared if each.variable.storage == "parameter"):
         holder = variable.type.element or variable.type
@@ -127,6 +129,23 @@ def _stream_in_scope(trace: Trace, event: Event) -> tuple[Node, str] | None:
     if _holds_stream(trace.function.owner):
         return Node(trace.function.origin), "its class holds a stream"
     return None
+
+
+@remembered
+def _candidates(trace: Trace) -> tuple[list[Event], bool]:
+    """The first few events that may supply a stream, and whether the function joins streams."""
+    found = (
+        each
+        for each in trace.events
+        if (isinstance(each, Invocation) and _FETCHES_STREAM.search(each.name))
+        or (
+            isinstance(each, Declared)
+            and (each.variable.storage == "parameter" or _is_stream_type(each.variable.type))
+        )
+    )
+    return list(islice(found, _MAX_CANDIDATES)), any(
+        call.name in _JOINS for call in trace.all(Invocation)
+    )
 
 
 def _holds_stream(record: Record | None) -> bool:
@@ -144,7 +163,8 @@ def _is_stream(value: Value) -> bool:
 
 
 def _passing(trace: Trace, event: Event, source: Node) -> Edit | None:
-    streams = [each for each in trace.all(Declared) if _is_stream_type(each.variable.type)]
+    declared = (each for each in _candidates(trace)[0] if isinstance(each, Declared))
+    streams = [each for each in declared if _is_stream_type(each.variable.type)]
     is_only = isinstance(source, Variable) and [each.variable for each in streams] == [source]
     if not is_only or not isinstance(event, KernelLaunch) or event.context.calls:
         return None

@@ -1,0 +1,49 @@
+"""Which threads and blocks make an access to global memory, and what orders it with another."""
+
+from nfc_tools.lint.analysis.algebra import negate
+from nfc_tools.lint.analysis.events import Access, Barrier, Event
+from nfc_tools.lint.analysis.terms import (
+    BLOCK,
+    DATA,
+    ONE,
+    THREAD,
+    atoms_of,
+    axis_of,
+    polynomial,
+    remembered,
+)
+from nfc_tools.lint.analysis.trace import Trace
+
+ORDERS_BLOCK = ("block", "grid", "unknown")
+ORDERS_GRID = ("grid", "unknown", "fence")
+
+
+@remembered
+def has_blocks(trace: Trace) -> bool:
+    return any(access.offset.flags & BLOCK for access in trace.global_accesses)
+
+
+def is_one_thread(trace: Trace, access: Access) -> bool:
+    guards = (guard for guard in access.context.guards if not guard.flags & DATA)
+    sides = (side for guard in guards if guard.op == "==" for side in guard.args)
+    fixed = {axis_of(atom)[0] for side in sides for atom in atoms_of(side) if atom.op == "thread"}
+    return fixed >= {axis for axis, size in zip("xyz", trace.block, strict=True) if size is not ONE}
+
+
+def is_first_block_only(trace: Trace, access: Access) -> bool:
+    tests = (guard for guard in access.context.guards if guard.flags & BLOCK and guard.op != "or")
+    parts = (atoms for test in tests for side in test.args for atoms in side.parts)
+    blocks = (atoms for atoms in parts if any(atom.op == "block" for atom in atoms))
+    return any(trace.ranges(access).most(polynomial({atoms: 1})) == 0 for atoms in blocks)
+
+
+def between(trace: Trace, first: Event, second: Event) -> list[Event]:
+    """From `first` up to `second`: empty if `second` comes first, or is in the other arm."""
+    from_first = {guard for guard in first.context.guards if not guard.flags & (THREAD | BLOCK)}
+    if any(negate(guard) in from_first for guard in second.context.guards):
+        return []
+    return trace.between(first, second)
+
+
+def has_barrier(events: list[Event], scopes: tuple[str, ...]) -> bool:
+    return any(isinstance(event, Barrier) and event.scope in scopes for event in events)
