@@ -14,6 +14,7 @@ from nfc_tools.project.selection import Selection
 
 # Enough files to tell whether a tree follows a style. If all follow it, the rest are checked too.
 _SAMPLE = 20
+_LARGE_FILE_BYTES = 100_000
 # Python comes last, so that its patterns also hold in folders that are spared for C++.
 _OTHER_FORMATTERS = {
     "C++ and CUDA": {"a clang-format hook of its own": r"id: *clang-format"},
@@ -85,10 +86,12 @@ def _patterns(project: Project, files: list[SourceFile], spared: set[Path]) -> l
 
 
 def _is_formatted(project: Project, files: list[SourceFile]) -> bool:
-    sample = files[:: len(files) // _SAMPLE + 1]
+    # A single huge file can take minutes, and the others nearly always settle the question.
+    small = [file for file in files if file.path.stat().st_size < _LARGE_FILE_BYTES]
+    sample = small[:: len(small) // _SAMPLE + 1]
     return all(
         formatting.run(project, Selection(batch), write=False).status in ("passed", "skipped")
-        for batch in (sample, files)
+        for batch in (sample, small, files)
     )
 
 

@@ -6,7 +6,9 @@ import re
 from nfc_tools.project import git
 from nfc_tools.project.project import Project
 
-_VENDOR_FOLDER = re.compile(r"(third|3rd)[-_]?party|_?vendor(ed)?|_?deps|extern(al|als)?", re.I)
+_VENDOR_FOLDER = re.compile(
+    r"(third|3rd)[-_]?party|_?vendor(ed)?|_?deps|dependencies|submodules|extern(al|als)?", re.I
+)
 _ATTRIBUTES = ("linguist-vendored", "linguist-generated")
 
 

@@ -13,7 +13,10 @@ from nfc_tools.format.outcome import LineRanges, Refused
 from nfc_tools.toolchain import process
 
 _TIMEOUT_SECONDS = 300
-_MOST_READINGS = 10_000
+_SHARED_SECONDS, _SHARED_BYTES_A_SECOND = 20, 30_000
+# This much takes about three minutes.
+_MOST_BYTES_READ = 10**9
+_SMALL_FILE = 100_000
 _CONDITIONAL = re.compile(rb"\n[ \t]*#[ \t]*(if|el|endif)")
 # clang-format makes millions of small allocations, and exits. Other C libraries ignore this.
 _MALLOC = "glibc.malloc.top_pad=67108864:glibc.malloc.tcache_count=60000"
@@ -49,7 +52,7 @@ def has_too_many_readings(text: bytes) -> bool:
             most_branches[len(branches)] = max(branches[-1], most_branches.get(len(branches), 1))
         elif branches:
             branches.pop()
-    return math.prod(most_branches.values()) > _MOST_READINGS
+    return math.prod(most_branches.values()) * max(len(text), _SMALL_FILE) > _MOST_BYTES_READ
 
 
 def run_pass(command: Sequence[str], text: bytes, ranges: LineRanges | None) -> tuple[bytes, int]:
@@ -57,10 +60,8 @@ def run_pass(command: Sequence[str], text: bytes, ranges: LineRanges | None) -> 
     if not text or ranges == ():
         return text, 0
     if has_too_many_readings(text):
-        reason = f"its nested `#if`s combine in more than the limit of {_MOST_READINGS:,} ways"
-        raise Refused(
-            reason, help="use `#elif` in place of `#else` and `#if`, or exclude this file"
-        )
+        reason = "its nested `#if`s combine in more ways than the limit for its size"
+        raise Refused(reason, help="exclude this file, or use `#elif` for an `#if` in an `#else`")
     lines = [f"--lines={first}:{last}" for first, last in ranges or ()]
     # With a cursor, the output opens with a line of status.
     status, _, output = call([*command, "--cursor=0", *lines], text).partition(b"\n")
@@ -68,11 +69,12 @@ def run_pass(command: Sequence[str], text: bytes, ranges: LineRanges | None) -> 
 
 
 def call(command: Sequence[str], text: bytes, *, size: int = 0) -> bytes:
-    """`size` is that of the files that the command names."""
+    """`size` is that of the files that the command names. Each gets its full time on its own."""
+    timeout = _SHARED_SECONDS + size / _SHARED_BYTES_A_SECOND if size else _TIMEOUT_SECONDS
     tunables = _MALLOC + _HUGE_PAGES * (len(text) + size > _BYTES_WORTH_HUGE_PAGES)
     environment = {**_environment(), "GLIBC_TUNABLES": tunables}
     try:
-        done = process.run(command, stdin=text, env=environment, timeout=_TIMEOUT_SECONDS)
+        done = process.run(command, stdin=text, env=environment, timeout=timeout)
     except process.TimedOut as error:
         raise Refused(f"clang-format failed: {error}", help="exclude this file") from None
     if done.returncode != 0:

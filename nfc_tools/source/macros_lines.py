@@ -35,6 +35,9 @@ _COMPARES = re.compile(rb"eq|ne|lt|le|gt|ge|equals?")
 _BUILDS_TEXT = re.compile(rb"(?:to_?)?string|sn?printf(?:_s)?|format|str|static_cast|int", re.I)
 _FILE_NAMES = frozenset((b"__FILE__", b"__FILE_NAME__", b"__func__", b"__FUNCTION__", b"file"))
 _ARITHMETIC = frozenset(b"+ - * / % ^ & | += ^= |=".split())
+_DIRECTIVES = frozenset(
+    b"if ifdef ifndef elif elifdef elifndef else endif define undef include pragma line".split()
+)
 _STATEMENT_ENDS = frozenset((b";", b"{", b"}"))
 
 
@@ -121,13 +124,14 @@ class LineUses:
 
     def feeds_message(self, words: Words, span: range) -> bool:
         """Whether the value of `span` goes, as it is, into a check, a log or an exception."""
+        spelled = self._spelled(words[span.start])
         span = self._widened(words, span)
         if not _is_operand(words, span):
             return False
         statement = _statement_around(words, span)
         before = words[statement.start : span.start]
         has_file = not _FILE_NAMES.isdisjoint(words[statement.start : statement.stop])
-        if b"throw" in before:
+        if b"throw" in before or _is_in_thrown_braces(words, statement):
             return True
         if word_at(words, span.start - 1) == b"<<":
             has_text = has_file or any(map(is_string, words[statement.start : statement.stop]))
@@ -137,6 +141,10 @@ class LineUses:
         if opening is None or words[opening] != b"(":
             return False
         callee = word_at(words, opening - 1)
+        # There the built-in gives the caller's line, and `__LINE__` would give its own.
+        is_callers = b"__builtin_LINE" in spelled and b"__LINE__" not in spelled
+        if has_file and is_callers and _is_default_argument(words, span, callee):
+            return True
         if _BUILDS_TEXT.fullmatch(callee):
             call = range(opening - 1, closing(words, opening) + 1)
             return has_file or self.feeds_message(words, call)
@@ -149,7 +157,8 @@ class LineUses:
         # `log(x)` is also a logarithm, and what a check returns may be made of the line.
         is_discarded = word_at(words, opening - 2) in (b"", b")", b"else", b"::", *_STATEMENT_ENDS)
         is_discarded &= word_at(words, closing(words, opening) + 1) in (b"", b";", b"<<")
-        has_text = has_file or any(map(is_string, words[opening : statement.stop]))
+        has_text = has_file or b"__FILE__" in spelled
+        has_text |= any(map(is_string, words[opening : statement.stop]))
         is_report = is_reporting(callee) and not _has_part(callee, _COMPARES)
         return is_name(callee) and is_report and (has_text or is_discarded)
 
@@ -164,6 +173,10 @@ class LineUses:
             return True
         return False if any(_is_computed_with(body, use) for use in uses) else None
 
+    def _spelled(self, name: bytes) -> set[bytes]:
+        """The name, and the words of its definitions."""
+        return {name}.union(*(each.body for each in self._macros.names.get(name, ())))
+
     def _widened(self, words: Words, span: range) -> range:
         """With what only wraps the value: quoting, conversion to text, and literals beside it."""
         start, stop = span.start, span.stop
@@ -174,6 +187,8 @@ class LineUses:
                 start -= 1
             elif is_string(after) or after in _FILE_NAMES:
                 stop += 1
+            elif after in HASHES and word_at(words, stop + 1) not in _DIRECTIVES:
+                stop += 2
             elif before == b"::":
                 start -= 1 + is_name(callee)
             elif list(words[max(start - 3, 0) : start]) == [b"(", b"int", b")"]:
@@ -198,6 +213,24 @@ def _is_operand(words: Words, span: range) -> bool:
         *(b"", b")", b"}", b",", b";", b"<<"),
         *joins,
     )
+
+
+def _is_in_thrown_braces(words: Words, statement: range) -> bool:
+    """As in `throw Error{...}`, whose braces are no block."""
+    opening = statement.start - 1
+    if word_at(words, opening) != b"{" or not is_name(word_at(words, opening - 1)):
+        return False
+    start = opening - 1
+    while word_at(words, start - 1) == b"::" or word_at(words, start) == b"::":
+        start -= 1
+    return b"throw" in (word_at(words, start - 1), word_at(words, start))
+
+
+def _is_default_argument(words: Words, span: range, callee: bytes) -> bool:
+    """As in `void f(int line = __builtin_LINE())`."""
+    kind, name, sign = (word_at(words, span.start - back) for back in (3, 2, 1))
+    is_control = callee in (b"for", b"if", b"while", b"switch")
+    return sign == b"=" and is_name(name) and is_name(kind) and not is_control
 
 
 def _is_computed_with(words: Words, span: range) -> bool:

@@ -179,3 +179,29 @@ def test_texts_lexed_together_do_not_affect_each_other():
     texts = [each for text in unfinished * 5 for each in (text, b"int b; /* c */ )x")]
     assert [each.words for each in lexed(texts)] == [Tokens(text).words for text in texts]
     assert lexed(texts)[-1].words == [b"int", b"b", b";", b")", b"x"]
+
+
+PLACE = EXPAND + '#define PLACE __FILE__ ":" XQ(__LINE__)\n#define AT Where(__FILE__, __LINE__)\n'
+
+
+@pytest.mark.parametrize(
+    ("body", "is_message"),
+    [
+        ('if (!(x)) throw std::runtime_error(std::string(PLACE " failed: " #x) + why)', True),
+        ('if (!(x)) throw ns::Error{fmt::format(PLACE " " #x " {}", why)}', True),
+        ('log_error(PLACE " " #x " failed")', True),
+        ("AssertionHandler assertion(name, AT, x)", True),
+        ("if (throws) { seed = hash(PLACE #x); }", False),
+        ("auto key = Name{PLACE #x}", False),
+        ("return strlen(PLACE)", False),
+        ("Counter counter(name, AT, x)", False),
+    ],
+)
+def test_a_place_that_a_macro_spells(body, is_message):
+    assert is_same("M(a);", "\nM(a);", f"{PLACE}#define M(x) {body}\n") == is_message
+
+
+@pytest.mark.parametrize(("value", "is_callers"), [("__builtin_LINE()", True), ("__LINE__", False)])
+def test_a_line_as_a_default_argument(value, is_callers):
+    text = f"void f(const char* file = 0, int line = {value});"
+    assert is_same(text, "\n" + text) == is_callers
