@@ -10,6 +10,9 @@ from nfc_tools.errors import MissingTool
 from nfc_tools.project.project import Project
 from nfc_tools.toolchain.compilers import find_nvcc
 
+# A setting with a list of values, one of which is CUDA.
+_CHOICE = re.compile(r"CACHE\s+(\w+)\s+PROPERTY\s+STRINGS\s[^)]*?\b(cuda|CUDA)\b")
+
 
 def configure_command(project: Project, arch: str) -> str | None:
     """None if this is no CMake project, or if it has that file already."""
@@ -19,6 +22,7 @@ def configure_command(project: Project, arch: str) -> str | None:
     text = script.read_text(errors="replace")
     switches = re.findall(r"^\s*option\s*\(\s*(\w*_CUDA)\s", text, re.MULTILINE | re.IGNORECASE)
     values = dict.fromkeys(sorted(switches, key=len)[:1], "ON")
+    values |= dict(_CHOICE.findall(text))
     # Left alone, many projects ask a GPU that may not be there, or build for every one.
     values["CMAKE_CUDA_ARCHITECTURES"] = arch.removeprefix("sm_")
     values["CMAKE_EXPORT_COMPILE_COMMANDS"] = "ON"

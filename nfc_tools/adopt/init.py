@@ -70,6 +70,8 @@ def init(project: Project, build_command: str | None = None) -> Outcome:
         file = project.root / SETTINGS_FILES[0]
         settings_file.create(file, settings, ["Settings for nfc.", *style.reasons])
         outcome.done += [f"Wrote {short_path(str(file))}.", *style.reasons]
+        if unrecorded and not has_database and not recorded:
+            outcome.done.append("Flags are guessed; `nfc init --build COMMAND` records exact ones.")
         if exclude:
             outcome.done.append(f"Left out other people's code: {', '.join(exclude)}")
     elif recorded:

@@ -78,9 +78,15 @@ class CompileCommands:
 
     def options(self, path: Path) -> BuildOptions | None:
         """A file that is not listed, as a header or a new kernel is not, borrows a neighbour's."""
-        listed = path.resolve() if self.lists(path) else self._neighbour(path)
-        if listed is None:
-            return None
+        is_cuda = _is_cuda(path)
+        if listed := path.resolve() if self.lists(path) else self._neighbour(path, is_cuda):
+            return self._options_of(listed)
+        # A build that was configured without CUDA still shows where the headers are.
+        if is_cuda and (listed := self._neighbour(path, is_cuda=False)):
+            return BuildOptions(include_dirs=self._options_of(listed).include_dirs)
+        return None
+
+    def _options_of(self, listed: Path) -> BuildOptions:
         if listed not in self._options:
             entry = self._entries[listed]
             arguments = entry.arguments or _split(entry.command, self.file)
@@ -88,8 +94,8 @@ class CompileCommands:
             self._options[listed] = parse_command(arguments, folder, cuda=_is_cuda(listed))
         return self._options[listed]
 
-    def _neighbour(self, path: Path) -> Path | None:
-        nearest = (self._first_below.get((folder, _is_cuda(path))) for folder in path.parents)
+    def _neighbour(self, path: Path, is_cuda: bool) -> Path | None:
+        nearest = (self._first_below.get((folder, is_cuda)) for folder in path.parents)
         return next(filter(None, nearest), None)
 
     @cached_property

@@ -1,3 +1,4 @@
+import json
 import tomllib
 
 import pytest
@@ -125,3 +126,13 @@ def test_doctor_names_versions_and_remedies(workspace):
     lines = workspace.nfc("doctor").stdout.splitlines()
     assert any(line.startswith("nvcc") and "found" in line for line in lines)
     assert any(line.endswith("missing  pip install paddlepaddle") for line in lines)
+
+
+def test_a_cmake_project_that_chooses_cuda_from_a_list_or_leaves_it_out(workspace):
+    workspace.write("CMakeLists.txt", "set_property(CACHE BACKEND PROPERTY STRINGS cpu cuda hip)\n")
+    kernel = workspace.write("a.cu", "")
+    assert "-DBACKEND=cuda" in workspace.nfc("init").stdout
+    entry = {"directory": str(workspace.root), "file": "b.cpp", "command": "c++ -Iinc -DCPU b.cpp"}
+    workspace.write("build/compile_commands.json", json.dumps([entry]))
+    options = workspace.project().build_options(kernel)
+    assert (options.include_dirs, options.defines) == ((str(workspace.root / "inc"),), ())

@@ -181,7 +181,7 @@ def test_texts_lexed_together_do_not_affect_each_other():
     assert lexed(texts)[-1].words == [b"int", b"b", b";", b")", b"x"]
 
 
-PLACE = EXPAND + '#define PLACE __FILE__ ":" XQ(__LINE__)\n#define AT Where(__FILE__, __LINE__)\n'
+PLACE = EXPAND + '#define PLACE __FILE__ ":" XQ(__LINE__)\n#define AT Where{__FILE__, __LINE__}\n'
 
 
 @pytest.mark.parametrize(
