@@ -39,6 +39,12 @@ def quickest(work, rounds: int = 1, before=lambda: None) -> float:
     return min(times)
 
 
+def in_turns(works, rounds: int, before=lambda: None) -> list[float]:
+    """The least time of each work. They take turns, so that a slow spell falls on all alike."""
+    times = [[quickest(work, 1, before) for work in works] for _ in range(rounds)]
+    return list(map(min, zip(*times, strict=True)))
+
+
 def split(files: list[Path]) -> list[list[Path]]:
     """One share of about the same size for each core."""
     by_size = sorted(files, key=lambda file: -file.stat().st_size)

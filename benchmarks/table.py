@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 from format import stock_commands
 from lint import tidy_command
-from measure import CORES, NFC, on_all_cores, quickest, run, split
+from measure import CORES, NFC, in_turns, on_all_cores, quickest, run, split
 
 from nfc_tools.format.clang_style import ClangStyles
 from nfc_tools.project.project import Project
@@ -29,6 +29,7 @@ from nfc_tools.toolchain.commands import arch_flags
 
 ARCH = "sm_80"
 MANY_FILES = 1000
+SECONDS_A_ROW = 10
 
 
 class Bench:
@@ -94,12 +95,13 @@ class Bench:
         return [*map(str, tidy_command("clang-tidy", [path], folders)), *defines]
 
     def cpplint(self, paths):
-        commands = [("cpplint", "--quiet", *share) for share in split(paths)]
-        return quickest(partial(on_all_cores, commands))
+        return partial(on_all_cores, [("cpplint", "--quiet", *share) for share in split(paths)])
 
-    def clang_format(self, files):
-        commands = list(stock_commands(self.project, files))
-        return quickest(partial(on_all_cores, commands, statuses=()), 2)
+    def cold(self, ours, peer):
+        """Both times. Quick work is repeated more often, since it is the noisier."""
+        first = in_turns((ours, peer), 1, self.empty_cache)
+        rounds = min(round(SECONDS_A_ROW / sum(first)), 9) or 1
+        return map(min, first, in_turns((ours, peer), rounds, self.empty_cache))
 
 
 def commit(bench):
@@ -137,16 +139,15 @@ def commit(bench):
         return quickest(partial(bench.git, "commit", "--message=Edit"), 3, edit)
 
     ours = timed([f'{NFC} format "$@"', f'{NFC} lint "$@"'])
-    yield "git commit of one kernel file", ours, "clang-format, cpplint, clang-tidy", timed(
-        peers
-    ), 3
+    peer = timed(peers)
+    yield "git commit of one kernel file", ours, "clang-format, cpplint, clang-tidy", peer, 3
 
 
 def format_cold(bench):
     work = partial(bench.nfc, "format", "--check", *(file.path for file in bench.files))
-    ours = quickest(work, 2, bench.empty_cache)
-    what = f"format check of {len(bench.files)} files, cold"
-    yield what, ours, "clang-format", bench.clang_format(bench.files), 1 / 1.15
+    commands = list(stock_commands(bench.project, bench.files))
+    ours, peer = bench.cold(work, partial(on_all_cores, commands, statuses=()))
+    yield f"format check of {len(bench.files)} files, cold", ours, "clang-format", peer, 1 / 1.15
 
 
 def unchanged(bench):
@@ -166,32 +167,31 @@ def unchanged(bench):
     work()
     project = Project.around(top, use_cache=False)
     commands = list(stock_commands(project, project.sources))
-    peer = quickest(partial(on_all_cores, commands, statuses=())) + bench.cpplint(paths)
+    peer = quickest(partial(on_all_cores, commands, statuses=())) + quickest(bench.cpplint(paths))
     what = f"format and lint of {MANY_FILES:,} unchanged files"
     yield what, quickest(work, 3), "clang-format, cpplint", peer, 50
 
 
 def lint_cold(bench):
     paths = [file.path for file in bench.files if file.language == "cuda"]
-    ours = quickest(partial(bench.nfc, "lint", *paths), 2, bench.empty_cache)
-    yield f"lint of {len(paths)} files, cold", ours, "cpplint", bench.cpplint(paths), 2
+    ours, peer = bench.cold(partial(bench.nfc, "lint", *paths), bench.cpplint(paths))
+    yield f"lint of {len(paths)} files, cold", ours, "cpplint", peer, 2
     paths = bench.sample
-    ours = quickest(partial(bench.nfc, "lint", *paths), 2, bench.empty_cache)
-    commands = list(map(bench.tidy, paths))
-    peer = quickest(partial(on_all_cores, commands))
+    tidy = partial(on_all_cores, list(map(bench.tidy, paths)))
+    ours, peer = bench.cold(partial(bench.nfc, "lint", *paths), tidy)
     yield f"lint of {len(paths)} files, cold", ours, "clang-tidy", peer, 20
 
 
 def compiling(bench):
     paths = bench.sample
     work = partial(bench.nfc, "compile", f"--arch={ARCH}", *paths, statuses=(0,))
-    peer = quickest(partial(on_all_cores, list(map(bench.nvcc, paths)), statuses=(0,)))
-    ours = quickest(work, 1, bench.empty_cache)
+    ours, peer = bench.cold(work, partial(on_all_cores, [*map(bench.nvcc, paths)], statuses=(0,)))
     yield f"compile of {len(paths)} files, cold", ours, "nvcc -c", peer, 1 / 1.1
 
     os.environ["CCACHE_DIR"] = mkdtemp(dir=bench.scratch)
     ccache = partial(on_all_cores, [["ccache", *bench.nvcc(each)] for each in paths], statuses=(0,))
     ccache()
+    work()
     for path in paths:
         bench.add_comment(path)
     yield "compile after a layout edit", quickest(work), "ccache nvcc", quickest(ccache), 5
@@ -218,10 +218,9 @@ def testing(bench):
 
 
 def start_up(bench):
-    peer = quickest(partial(run, sys.executable, "-c", "import typer"), 20)
-    yield "nfc --version", quickest(
-        partial(run, NFC, "--version"), 20
-    ), "import typer", peer, 1 / 1.2
+    works = partial(run, NFC, "--version"), partial(run, sys.executable, "-c", "import typer")
+    ours, peer = in_turns(works, 20)
+    yield "nfc --version", ours, "import typer", peer, 1 / 1.2
 
 
 ROWS = {

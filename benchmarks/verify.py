@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from measure import NFC, on_all_cores, quickest, run, split
+from measure import NFC, in_turns, on_all_cores, run, split
 
 from nfc_tools.format.clang_style import ClangStyles
 from nfc_tools.project.project import Project
@@ -34,28 +34,27 @@ def main():
     sources = {path: file for path, file in changed.items() if file and file.language != "python"}
     program = ClangStyles(project).of(next(iter(sources.values())), b"").program
 
-    rounds = arguments.rounds
-    with TemporaryDirectory() as name:
-        styles = [path for path in whole.new.files if path.endswith("clang-format")]
-        whole.new.write(Path(name), [*sources, *styles], {})
-        paths = [Path(name, path) for path in sources]
-        stock = [program, "--dry-run"]
-        shares = [[*stock, *share] for share in split(paths)]
-        rows = {
-            "clang-format, one call": quickest(lambda: run(*stock, *paths), rounds),
-            "clang-format, all cores": quickest(lambda: on_all_cores(shares), rounds),
-        }
     nfc = partial(run, NFC, "verify", "--no-compile", "--no-cache", arguments.range, cwd=store.top)
-    rows["nfc verify, whole"] = quickest(nfc, rounds)
-    rows["nfc verify, each commit"] = quickest(partial(nfc, "--each"), rounds)
-    rows["starting nfc alone"] = quickest(lambda: run(NFC, "--version"), rounds)
 
     # The proof itself, as a running nfc does it: git, lexing, macros and syntax trees.
     def prove():
         fresh = comparisons.open_store(project)
         stage.run(project, fresh, [comparisons.of_revision(fresh, arguments.range)], compiles=False)
 
-    rows["the proof, without start-up"] = quickest(prove, rounds)
+    with TemporaryDirectory() as name:
+        styles = [path for path in whole.new.files if path.endswith("clang-format")]
+        whole.new.write(Path(name), [*sources, *styles], {})
+        paths = [Path(name, path) for path in sources]
+        stock = [program, "--dry-run"]
+        work = {
+            "clang-format, one call": partial(run, *stock, *paths),
+            "clang-format, all cores": partial(on_all_cores, [[*stock, *s] for s in split(paths)]),
+            "nfc verify, whole": nfc,
+            "nfc verify, each commit": partial(nfc, "--each"),
+            "starting nfc alone": partial(run, NFC, "--version"),
+            "the proof, without start-up": prove,
+        }
+        rows = dict(zip(work, in_turns(work.values(), arguments.rounds), strict=True))
 
     print(nfc().splitlines()[-1])
     print(f"{len(paths)} of the {len(whole.changes)} changed files are CUDA, C or C++")

@@ -19,7 +19,6 @@ from nfc_tools.source.macros import (
     MacroTable,
     is_private,
     is_source,
-    label,
     parse_definition,
     stem,
 )
@@ -47,6 +46,7 @@ class MacroScan:
         self._search = Search([])
         # By macro name: the text after `#define`, and the file that holds it.
         self._written: dict[bytes, set[tuple[bytes, str]]] = defaultdict(set)
+        # As `label` spells them.
         self._included_names: set[str] = set()
         self._names_of_headers: set[bytes] = set()
         self._quoting_names: set[bytes] = set()
@@ -64,9 +64,9 @@ class MacroScan:
         for header, computed in named:
             if header:
                 includes.append(os.fsdecode(header))
+                self._included_names.add(header.rpartition(b"/")[2].decode("latin-1"))
             else:
                 self._names_of_headers.update(_WORD.findall(computed))
-        self._included_names.update(label(os.path.basename(name)) for name in includes)
         return includes
 
     def defines(self, name: bytes) -> bool:

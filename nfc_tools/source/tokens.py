@@ -19,6 +19,7 @@ OPENERS = frozenset((b"(", b"[", b"{"))
 CLOSERS = frozenset((b")", b"]", b"}"))
 
 SPLICE = re.compile(rb"\\[ \t\f\v]*\n")
+_HASH = re.compile(rb"[#%]")
 _COMMENT = re.compile(rb"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _HEADER_WITH_SLASHES = re.compile(rb"include\w*[ \t]*(<[^>\n]*/[/*][^>\n]*>)")
 _NAME = re.compile(rb"[A-Za-z_$\x80-\xff][\w$\x80-\xff]*")
@@ -61,7 +62,8 @@ class Tokens:
 
     def is_spaced(self, index: int) -> bool:
         """Whether `#` would put a space before this token."""
-        return bool(SPLICE.sub(b"", self.gap(index)))
+        gap = self.text[self.ends[index - 1] if index else 0 : self.offset(index)]
+        return bool(SPLICE.sub(b"", gap) if gap.startswith(b"\\") else gap)
 
     def position(self, index: int) -> tuple[int, int]:
         return self._lines.position(self.offset(index))
@@ -72,7 +74,9 @@ class Tokens:
     @cached_property
     def directives(self) -> list[range]:
         """The tokens of each preprocessor directive, from its `#` on."""
-        hashes = find_all(self.words, HASHES)
+        # Searching the text is much quicker than looking at each token.
+        marks = (bisect_right(self.starts, each.start()) - 1 for each in _HASH.finditer(self.text))
+        hashes = [index for index in dict.fromkeys(marks) if word_at(self.words, index) in HASHES]
         return [range(first, self._line_stop(first)) for first in hashes if self._opens_line(first)]
 
     def directive_at(self, index: int) -> range | None:

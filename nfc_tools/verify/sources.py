@@ -91,7 +91,7 @@ class Sources:
         versions = self._versions()
         by_name = defaultdict(list)
         for version in versions:
-            by_name[os.path.basename(version[0])].append(version)
+            by_name[version[0].rpartition("/")[2]].append(version)
         scan = MacroScan()
         batch = [version for version in versions if self._is_cpp(version[0])]
         seen = set(batch)
@@ -101,7 +101,7 @@ class Sources:
                 names = scan.add(label(path), self.store.read(entry.id))
                 # A script named `version` or `random` is not the standard header of that name.
                 own = (name for name in names if "." in name or "/" in name)
-                self._included_names.update(map(os.path.basename, own))
+                self._included_names.update(name.rpartition("/")[2] for name in own)
             included = (each for name in self._included_names for each in by_name[name])
             batch = sorted(set(included) - seen, key=repr)
             seen.update(batch)
