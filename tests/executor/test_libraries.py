@@ -42,3 +42,25 @@ def test_mathematical_functions():
     np.testing.assert_array_equal(
         out[11:], [exact.astype(dtype).astype(float) for exact, dtype in narrow]
     )
+
+
+def test_stmatrix_undoes_ldmatrix(workspace):
+    workspace.write(
+        "matrices.cu",
+        """
+        __managed__ int wrong;
+        __global__ void kernel() {
+          __shared__ __align__(16) unsigned rows[16][4];
+          const unsigned lane = threadIdx.x, row = __cvta_generic_to_shared(rows[lane % 16]);
+          unsigned first, second;
+          asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};"
+                       ::"r"(row), "r"(lane * 0x30001), "r"(~lane));
+          __syncwarp();
+          asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+                       : "=r"(first), "=r"(second) : "r"(row));
+          atomicAdd(&wrong, first != lane * 0x30001 || second != ~lane);
+        }
+        int main() { kernel<<<1, 32>>>(); cudaDeviceSynchronize(); return 5 + wrong; }
+        """,
+    )
+    assert workspace.nfc("run", "matrices.cu", "--arch=sm_90").returncode == 5

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from nfc_tools.testing import KernelFault, load
+from nfc_tools.testing import KernelFault, KernelWarning, load
 
 SOURCE = Path(__file__).parent / "cases" / "streams.cu"
 program = load(SOURCE)
@@ -22,14 +22,14 @@ def expectations():
     return expected
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("name", "expected"), expectations().items())
-def test_finds_just_the_marked_lines(name, expected):
+def test_finds_just_the_marked_lines(name, expected, recwarn):
     findings = []
     try:
         program[name]()
     except KernelFault as fault:
         findings = fault.findings
+    findings += [each.message.finding for each in recwarn if each.category is KernelWarning]
     places = [(each.rule, place.line) for each in findings for place in (each, *each.notes[:1])]
     assert set(places) == expected
     assert len(findings) <= 1

@@ -31,6 +31,8 @@ USED_IN_STORE = 2
 USED_IN_ATOMIC = 3
 USED_IN_VECTOR = 4
 USED_IN_PRINT = 5
+# The undefined bits that arithmetic gives one half of a pair, which tell it from padding.
+COMPUTED_HALF = 0x7FFF
 
 
 @inline
@@ -116,7 +118,10 @@ def store(
 @cold
 def store_undefined(thread: Thread, how: int, site: int, undefined: int) -> int:
     """The bits that stay undefined in global memory. Those that are reported do not."""
-    if undefined == ALL >> 64 - 8 * (how >> SIZE_SHIFT & 15):
+    is_whole = undefined == ALL >> 64 - 8 * (how >> SIZE_SHIFT & 15)
+    for half in range(4):
+        is_whole |= undefined >> 16 * half & 0xFFFF == COMPUTED_HALF
+    if is_whole:
         report(thread, UNDEFINED, site, USED_IN_STORE, 0, 0)
         return 0
     if how & IN_WORDS and (undefined >> 32 == ALL_LANES or undefined & ALL_LANES == ALL_LANES):

@@ -88,6 +88,9 @@ def hold_meeting(thread: Thread, lanes: int) -> None:
         multiply_tiles(warp, lanes)
     elif operation == EXCHANGE_ROWS:
         exchange_rows(warp, lanes)
+        # Each lane reads a row for the whole warp, which has thus seen that read complete.
+        if thread.worker.is_checked:
+            teach_lanes(warp, lanes, pool_lanes(thread, lanes))
     else:
         combine_lanes(warp, lanes, operation)
     warp.meeting &= ~lanes

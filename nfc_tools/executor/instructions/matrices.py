@@ -210,6 +210,26 @@ def load_matrices(op: Operation) -> None:
     _assign(op, unpacked(code, _exchange(op, row, 2 * count, source), 32))
 
 
+@instruction("stmatrix", "sync aligned m8n8 x1 x2 x4 trans shared shared::cta")
+def store_matrices(op: Operation) -> None:
+    code, context, count = op.code, op.context, op.choice(_COUNTS)
+    if op.type != "b16":
+        raise op.unsupported()
+    holders = {
+        element_from_rows(index // 2, lane, index % 2, op.has("trans")): (lane, index)
+        for lane in range(32)
+        for index in range(2 * count)
+    }
+    given = packed(code, [context.read(name, "b32") for name in op.names(1)])
+    row = _exchange(op, given, 8, lambda lane, index: holders[lane % (8 * count), index])
+    has_row = code.compare("ult", context.read("%laneid", "u32").value, 8 * count)
+    address = generic_address(op, 0)
+    label = f"row{context.position}"
+    code.lines += [f"br {has_row}, label %{label}, label %{label}.end", f"{label}:"]
+    store(context, address, unpacked(code, row, 32))
+    code.lines += [f"br label %{label}.end", f"{label}.end:"]
+
+
 @instruction("movmatrix", "sync aligned m8n8 trans")
 def transpose(op: Operation) -> None:
     def source(lane: int, half: int) -> tuple[int, int]:

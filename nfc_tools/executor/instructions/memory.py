@@ -105,7 +105,9 @@ def store(
         return
     if bits > 8 * PART:
         elements, bits = unpacked(code, elements[0], 8 * PART), 8 * PART
-    flags |= state.WRITE | state.COPIES * context.unit.is_library | state.IN_WORDS * (bits == 32)
+    flags |= (
+        state.WRITE | state.COPIES * context.unit.facts.is_library | state.IN_WORDS * (bits == 32)
+    )
     each = 8 * PART // bits
     function = copies.start_copy if is_deferred else access.store
     parts = _parts(context, address, len(elements) * bits // 8, flags, 0)
@@ -212,7 +214,7 @@ def _load_directly(op: Operation, index: int, start: Value, marks: int) -> Track
     return Tracked(value, code.binary("xor", validity, -1))
 
 
-@instruction("st", _MODIFIERS)
+@instruction("st", f"{_MODIFIERS} padded")
 def store_registers(op: Operation) -> None:
     code, context = op.code, op.context
     elements = [context.read(name, op.type) for name in op.names(1)]
@@ -228,7 +230,7 @@ def store_registers(op: Operation) -> None:
                 code.store(validity, code.offset(place, marks))
         return
     address, flags = generic_address(op, 0), _strength(op)
-    store(context, address, elements, flags)
+    store(context, address, elements, flags | state.COPIES * op.has("padded"))
     if flags:
         after_strong_access(op, address, 1)
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Literal, TypeVar
 
+from nfc_tools.executor.device.access import COMPUTED_HALF
 from nfc_tools.executor.translate.context import Context
-from nfc_tools.executor.translate.ir import Unsupported, Value
-from nfc_tools.executor.translate.registers import Tracked, Undefined, any_undefined
+from nfc_tools.executor.translate.ir import Unsupported, Value, integer
+from nfc_tools.executor.translate.registers import Tracked, Undefined, any_undefined, undefined_bits
 from nfc_tools.ptx.syntax import Instruction, PtxError, bits_of
 
 T = TypeVar("T")
@@ -62,7 +63,19 @@ class Operation:
         return [self.source(index, ptx_type) for index in range(1, len(self.operands))]
 
     def result(self, value: Value, part: int = 0, *, signed: bool = False) -> None:
-        self.assign(Tracked(value, any_undefined(self.code, self._inputs)), part, signed=signed)
+        undefined = any_undefined(self.code, self._inputs)
+        if undefined and self.type.endswith("16x2") and value.bits == 32 and len(self.types) == 1:
+            # Each half depends on that half of the inputs alone.
+            marks = integer(16, COMPUTED_HALF)
+            whole = [undefined_bits(self.code, each, 32) for each in self._inputs if each]
+            halves = (
+                any_undefined(self.code, [self.code.extract(each, n, 16) for each in whole])
+                for n in (0, 1)
+            )
+            undefined = self.code.pack(
+                [self.code.select(each, marks, 0) for each in halves if each]
+            )
+        self.assign(Tracked(value, undefined), part, signed=signed)
 
     def assign(self, content: Tracked, part: int = 0, *, signed: bool = False) -> None:
         names = self.names(0)

@@ -1,6 +1,7 @@
 """The child process. Its arguments are the descriptors of its two pipes."""
 
 import ctypes
+import gc
 import os
 import signal
 import sys
@@ -19,6 +20,8 @@ _PR_SET_PDEATHSIG = 1
 
 def main() -> None:
     libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    # Translation makes millions of objects and few cycles.
+    gc.set_threshold(100_000)
     # Python changes these, and the user's program expects C's own.
     for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

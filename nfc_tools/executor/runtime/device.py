@@ -92,10 +92,13 @@ class Device:
         """A finding in host code, at the runtime call under way."""
         self.channel.report(Finding(*self.traces.here(), rule, "error", message, advice, notes))
 
+    def warn(self, rule: str, message: str, notes: tuple[Note, ...] = ()) -> None:
+        self.channel.report(Finding(*self.traces.here(), rule, "warning", message, "", notes))
+
     def reject(self, message: str) -> NoReturn:
         """The call fails as CUDA's would. A program may expect that, so it is only a warning."""
         message += ", and fails with cudaErrorInvalidValue"
-        self.channel.report(Finding(*self.traces.here(), "out-of-bounds", "warning", message))
+        self.warn("out-of-bounds", message)
         raise Failure(Status.INVALID_VALUE)
 
     def reject_launch(self, message: str) -> None:
@@ -119,11 +122,11 @@ class Device:
         self._launches += 1
         self.channel.send(Launched())
         parameters, facts = _packed(kernel, arguments), self.translator.code_of(kernel).facts
+        trace = self.thread.launch_trace or self.traces.take()
         explainer = Explainer(
-            kernel, facts, shape, parameters, self.memory, self.traces, self.timeline
+            kernel, facts, shape, parameters, self.memory, self.traces, self.timeline, trace
         )
         supervisor = Supervisor(explainer, self.services, self.channel)
-        trace = self.thread.launch_trace or self.traces.take()
         with self.overlaps.work(stream, kernel.name, trace) as order:
             order.work.author = explainer.author
             ran = self.engine.run(

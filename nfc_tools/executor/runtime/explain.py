@@ -10,7 +10,7 @@ from nfc_tools.executor.runtime.modules import Kernel
 from nfc_tools.executor.runtime.objects import Target, buffer_at, variable_at
 from nfc_tools.executor.runtime.rivals import Rival, access_of, block_of, deed_of, other_work
 from nfc_tools.executor.runtime.timeline import Timeline
-from nfc_tools.executor.runtime.traces import Traces
+from nfc_tools.executor.runtime.traces import Trace, Traces
 from nfc_tools.executor.translate.unit import Facts
 from nfc_tools.report.finding import Finding, Note, Severity
 
@@ -63,14 +63,20 @@ class Explainer:
         memory: Memory,
         traces: Traces,
         timeline: Timeline,
+        launch: Trace,
     ) -> None:
         self._kernel, self.facts, self._shape = kernel, facts, shape
         self._parameters, self._memory, self._traces = parameters, memory, traces
-        self._timeline = timeline
+        self._timeline, self._launch = timeline, launch
         self._has_split_barrier = False
 
     def place(self, site: int) -> Place:
-        return self._kernel.module.place(self.facts.sites[site])
+        """In a library's own kernel, the user's part is the call that launched it."""
+        launch = self._is_librarys(site) and self._traces.place(self._launch)
+        return launch or self._kernel.module.place(self.facts.sites[site])
+
+    def _is_librarys(self, site: int) -> bool:
+        return self.facts.sites[site].file not in self._kernel.module.source.user_files
 
     def finding(self, worker: Worker) -> Finding | None:
         """None where a closer look shows no fault."""
@@ -166,6 +172,10 @@ class Explainer:
                 return None
         else:
             words, notes, advice, _ = self._other_thread(thread, old, block_of(worker, old))
+            # CUB works in place by taking a relaxed flag to mean that a tile has been read.
+            is_reuse = not old & state.WRITE and block_of(worker, old) != thread.block.serial
+            if is_reuse and self._is_librarys(site) and self.facts.is_order_sensitive:
+                return None
         if worker.event == events.SAME_VALUE:
             what = f"stores to {target} the same value as {words}, with nothing to order the two"
             advice = "this is harmless on today's GPUs; let one thread store, or use an atomic"
@@ -184,10 +194,13 @@ class Explainer:
         words = f"the {access_of(record)} by {who}"
         return Rival(words, (Note(*place, words),), advice)
 
-    def undefined(self, thread: Thread, site: int, use: int) -> Finding:
+    def undefined(self, thread: Thread, site: int, use: int) -> Finding | None:
         # One unset word of a vector may be a struct's padding.
         severity: Severity = "warning" if use == access.USED_IN_VECTOR else "error"
         origin, address = thread.origin_site, thread.origin_address
+        # A library's kernel may do what it likes with the unused items of its own tiles.
+        if self._is_librarys(site) and not (origin and self._memory.near(address)):
+            return None
         if origin and not address:
             what = "uses a value that it shuffled from a lane which took no part"
             note = Note(*self.place(site), "the value is used here")

@@ -28,8 +28,13 @@ class Limits:
 
     def registers(self, kernel: Kernel, threads: int = model.THREADS_PER_BLOCK) -> int:
         """They are counted, which is slow, only if they could be too many for such a block."""
-        guess = _REGISTER_GROWTH * self._translator.code_of(kernel).facts.live_words
-        if _bound(kernel) or threads <= model.threads_with(min(int(guess), model.MOST_REGISTERS)):
+        facts = self._translator.code_of(kernel).facts
+        guess = _REGISTER_GROWTH * facts.live_words
+        if (
+            _bound(kernel)
+            or facts.is_library
+            or threads <= model.threads_with(min(int(guess), model.MOST_REGISTERS))
+        ):
             return model.USUAL_REGISTERS
         key = kernel.module.image.key
         if key not in self._registers:

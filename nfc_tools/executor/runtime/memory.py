@@ -16,7 +16,7 @@ from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.traces import Trace
 
 Kind = Literal["device", "managed", "pinned", "registered", "variable", "constant"]
-HOST_VISIBLE = ("managed", "pinned", "registered")
+_HOST_VISIBLE = ("managed", "pinned", "registered")
 # Below this, a mapping of its own would waste more than it saves.
 _SMALL = 64 << 10
 _SHIFT_STEP, _MOST_SHIFT = 37 << 16, 8 << 20
@@ -76,7 +76,7 @@ class Memory:
         made = Allocation(kind, start + lead, size, name, self.regions[number], granules)
         self._numbered[number] = made
         self._table[granules.start : granules.stop] = [number] * len(granules)
-        if kind in HOST_VISIBLE or not self._is_checked:
+        if kind in _HOST_VISIBLE or not self._is_checked:
             data = system.reserve_dense(lead + size, at=start) + lead
         else:
             data = self._storage(made, size)
@@ -106,7 +106,7 @@ class Memory:
         if granules := allocation.granules:
             self.used -= allocation.size
             self._retired[len(granules)].append(self._table[granules.start])
-            if allocation.kind in HOST_VISIBLE or not self._is_checked:
+            if allocation.kind in _HOST_VISIBLE or not self._is_checked:
                 start = self.arena + (granules.start << GRANULE_BITS)
                 system.reserve(len(granules) << GRANULE_BITS, at=start, is_usable=False)
 
@@ -119,6 +119,10 @@ class Memory:
         if 0 <= granule < GRANULES:
             return self._numbered.get(self._table[granule])
         return next((each for each in self.registered if each.holds(address, 1)), None)
+
+    def is_on_device(self, address: int) -> bool:
+        found = self.near(address)
+        return found is not None and found.kind not in _HOST_VISIBLE
 
     def forget_accesses(self) -> None:
         for each in self.live():
@@ -144,7 +148,7 @@ class Memory:
             region.slot_distance = (made.size + 127) // 64 * 128
             region.records = self._storage(made, GLOBAL_SLOTS * region.slot_distance)
             # What host code writes cannot be followed.
-            if not is_set and made.kind not in HOST_VISIBLE:
+            if not is_set and made.kind not in _HOST_VISIBLE:
                 region.validity = self._storage(made, made.size)
 
     @staticmethod

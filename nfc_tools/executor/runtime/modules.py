@@ -15,7 +15,7 @@ from nfc_tools.executor.translate.context import literal_bits, parameter_offsets
 from nfc_tools.executor.translate.entries import ENTRY
 from nfc_tools.executor.translate.kernel import Translation, translate
 from nfc_tools.executor.translate.sites import Site, is_user_file
-from nfc_tools.executor.translate.unit import Facts, Mode, Source, function_address
+from nfc_tools.executor.translate.unit import LOCATION, Facts, Mode, Source, function_address
 from nfc_tools.project.cache import Cache, digest
 from nfc_tools.ptx.debug import parameter_names
 from nfc_tools.ptx.linking import linked
@@ -23,7 +23,6 @@ from nfc_tools.ptx.syntax import Variable, bits_of
 from nfc_tools.toolchain.demangle import demangle, kernel_name
 
 _PTX_ENTRY = 1
-_LOCATION = re.compile(r"\.loc\s+(\d+)\s+([1-9]\d*)")
 # An address, or with a mask such as `0xFF00(...)` some bytes of one.
 _ADDRESS = re.compile(r"(?:(0x\w+)\()?(?:generic\()?([A-Za-z_$][\w$]*)\)?(?:\+(-?\d+))?\)?")
 
@@ -82,7 +81,7 @@ class Module:
 
     def all_lines(self) -> list[tuple[int, int]]:
         bodies = (each.body or "" for each in self.source.module.functions.values())
-        found = {pair for body in bodies for pair in _LOCATION.findall(body)}
+        found = {pair for body in bodies for pair in LOCATION.findall(body)}
         return [(int(file), int(line)) for file, line in found]
 
     def variable(self, symbol: str, size: int = 0) -> Allocation:

@@ -29,8 +29,8 @@ class Supervisor:
             self._channel.refuse(what, self._explainer.place(worker.details[0]))
         if event == events.CALL:
             self._serve(worker, texts[worker.details[1]])
-        elif finding := self._explainer.finding(worker):
-            self._note(finding)
+        else:
+            self._note(self._explainer.finding(worker))
         # A GPU would never come back from these.
         if event in (events.HANG, events.DEADLOCK):
             self.finish()
@@ -45,7 +45,9 @@ class Supervisor:
             if finding.place[:2] not in self._racing_lines:
                 self._channel.report(finding)
 
-    def _note(self, finding: Finding) -> None:
+    def _note(self, finding: Finding | None) -> None:
+        if finding is None:
+            return
         if finding.rule == "uninitialized-read":
             self._unset_reads.append(finding)
             return

@@ -63,7 +63,7 @@ def word(address: int) -> int:
     return ctypes.c_uint64.from_address(address).value
 
 
-def put(address: int, layout: str, *values: float) -> None:
+def put(address: int, layout: str, *values: float | bytes) -> None:
     write(address, struct.pack(layout, *values))
 
 

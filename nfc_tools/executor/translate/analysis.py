@@ -1,5 +1,6 @@
 """What is known of a function's registers before it is translated."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -10,6 +11,7 @@ from nfc_tools.ptx.syntax import Address, Instruction, Operand, bits_of
 
 T = TypeVar("T")
 
+_SWAP = re.compile("cas(?!t)", re.IGNORECASE)
 _WITHOUT_RESULT = ("bra", "brx", "bar", "barrier", "call", "nanosleep", "offer", "pmevent")
 # Their results come from memory or from other threads.
 _IMPORTING = ("ld", "ldu", "atom", "shfl", "vote", "match", "redux")
@@ -18,7 +20,7 @@ _IMPORTING_MATRICES = ("ldmatrix", "movmatrix", "mma", "wmma")
 
 class Analysis:
     def __init__(self, flow: Flow, kernel_parameters: Iterable[str]) -> None:
-        self._flow = flow
+        self.flow = flow
         self._effects = [
             [(each, *self._registers_of(each)) for each in block.instructions]
             for block in flow.blocks
@@ -50,11 +52,11 @@ class Analysis:
     @cached_property
     def carried(self) -> list[str]:
         """The registers that live from one stretch into another."""
-        pairs = zip(self._flow.blocks, self.live_out, strict=True)
+        pairs = zip(self.flow.blocks, self.live_out, strict=True)
         ends = (live for block, live in pairs if block.ending and block.ending.opcode == "offer")
         return sorted(set().union(*ends))
 
-    @property
+    @cached_property
     def most_live(self) -> int:
         """The most 32-bit registers that are in use at once."""
         most = 0
@@ -70,7 +72,7 @@ class Analysis:
         return most
 
     def _words(self, register: str) -> int:
-        return (bits_of(self._flow.register_type(register)) + 16) // 32
+        return (bits_of(self.flow.register_type(register)) + 16) // 32
 
     def is_constant(self, register: str) -> bool:
         """Whether one instruction gives it every value that is read."""
@@ -81,13 +83,13 @@ class Analysis:
 
     def is_in_loop(self, index: int) -> bool:
         return any(
-            min(each.successors, default=index + 1) <= index for each in self._flow.blocks[index:]
+            min(each.successors, default=index + 1) <= index for each in self.flow.blocks[index:]
         )
 
     @cached_property
     def loop_deciders(self) -> set[str]:
         """The registers on which the end of some loop, here or in a caller, may depend."""
-        blocks = self._flow.blocks
+        blocks = self.flow.blocks
         results = (each for name, each in self._passed.items() if "func_retval" in name)
         deciders = [register for registers in results for register in registers]
         for last, block in enumerate(blocks):
@@ -100,7 +102,7 @@ class Analysis:
 
     @cached_property
     def branch_deciders(self) -> set[str]:
-        endings = filter(None, (block.ending for block in self._flow.blocks))
+        endings = filter(None, (block.ending for block in self.flow.blocks))
         return closure([each.guard.removeprefix("!") for each in endings], self._fed_by)
 
     def is_first_guess(self, result: str, base: str) -> bool:
@@ -111,11 +113,13 @@ class Analysis:
     def _swaps(self) -> list[tuple[set[str], set[str]]]:
         """For each compare-and-swap, what its address and its expected value are made from."""
         found = []
-        for instruction in self._flow.instructions:
+        for instruction in self.flow.instructions:
             match instruction:
                 case Instruction("atom", modifiers, (_, place, guess, _)) if "cas" in modifiers:
                     found.append((self._registers([place]), self._registers([guess])))
-                case Instruction("call", _, (_, str(name), (place, guess, _))) if "CAS" in name:
+                case Instruction("call", _, (_, str(name), (place, guess, _))) if _SWAP.search(
+                    name
+                ):
                     found.append((self._passed[str(place)], self._passed[str(guess)]))
         sources = self._fed_by | self._fed_through_frame if found else {}
         return [(closure(a, sources), closure(b, sources)) for a, b in found]
@@ -123,7 +127,7 @@ class Analysis:
     @property
     def _fed_through_frame(self) -> dict[str, list[str]]:
         sources: dict[str, list[str]] = defaultdict(list)
-        for instruction in self._flow.instructions:
+        for instruction in self.flow.instructions:
             match instruction:
                 case Instruction("ld", _, (str(result), Address("%SP", offset))):
                     sources[result].append(f"%SP+{offset}")
@@ -135,14 +139,14 @@ class Analysis:
     def _passed(self) -> dict[str, list[str]]:
         """The registers that are stored to each parameter and result."""
         passed: dict[str, list[str]] = defaultdict(list)
-        for instruction in self._flow.instructions:
+        for instruction in self.flow.instructions:
             match instruction:
                 case Instruction("st", ("param", *_), (Address(name), value)):
                     passed[name] += self._registers([value])
         return passed
 
     def _may_leave(self, index: int, first: int, last: int) -> bool:
-        blocks = self._flow.blocks
+        blocks = self.flow.blocks
         targets = list(blocks[index].successors)
         for target in tuple(targets):
             if len(blocks[target].instructions) <= 1 and len(blocks[target].successors) == 1:
@@ -163,7 +167,7 @@ class Analysis:
                 names += operand.removeprefix("!").split("|")
             else:
                 names += [operand.base] if isinstance(operand, Address) else operand
-        return list(filter(self._flow.register_type, names))
+        return list(filter(self.flow.register_type, names))
 
     def _live_on_entry(self) -> list[set[str]]:
         live: list[set[str]] = []
@@ -175,7 +179,7 @@ class Analysis:
             for _, results, sources in effects:
                 live[-1].update(name for name in sources if name not in written[-1])
                 written[-1].update(results)
-            for successor in self._flow.blocks[index].successors:
+            for successor in self.flow.blocks[index].successors:
                 predecessors[successor].append(index)
         pending = set(range(len(live)))
         while pending:

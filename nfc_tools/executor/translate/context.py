@@ -5,10 +5,8 @@ import struct
 
 from nfc_tools.executor.device import access, events, windows
 from nfc_tools.executor.device.state import Thread, Worker
-from nfc_tools.executor.translate.alignments import add_alignments
-from nfc_tools.executor.translate.analysis import Analysis
-from nfc_tools.executor.translate.choices import add_doubts
-from nfc_tools.executor.translate.flow import Block, Flow
+from nfc_tools.executor.translate.bodies import analysed
+from nfc_tools.executor.translate.flow import Block
 from nfc_tools.executor.translate.frame import Frame, Slot
 from nfc_tools.executor.translate.ir import (
     THREAD,
@@ -20,7 +18,6 @@ from nfc_tools.executor.translate.ir import (
 from nfc_tools.executor.translate.pointers import known_pointers
 from nfc_tools.executor.translate.registers import Registers, Tracked, Undefined, machine_type
 from nfc_tools.executor.translate.special import special_register
-from nfc_tools.executor.translate.stretches import in_stretches
 from nfc_tools.executor.translate.unit import Named, Unit, function_address, index_in
 from nfc_tools.ptx import parser
 from nfc_tools.ptx.syntax import Function, Location, Variable, bits_of
@@ -69,14 +66,9 @@ class Context:
         self.number = unit.functions.index(function.name)
         self.is_checked = unit.mode.is_checked
         self.code = Builder(unit.natives, unit.used_natives)
-        statements = parser.parse_body(function)
-        is_cut = unit.tries_stretches and function.is_kernel
-        self.flow = Flow(in_stretches(function, statements) if is_cut else statements)
-        if self.is_checked:
-            add_alignments(function, self.flow)
-            add_doubts(self.flow, unit.source.user_files)
+        self.analysis = analysed(unit, function)
+        self.flow = self.analysis.flow
         self.kernel_parameters = parameter_offsets(function)[0] if function.is_kernel else {}
-        self.analysis = Analysis(self.flow, self.kernel_parameters)
         self.registers = Registers(self.code, self.flow, self.analysis, self.is_checked)
         self.frame = Frame(self.code, self.is_checked)
         self.frame.declare(self.flow, unit.source.locals if self.is_checked else {})
@@ -86,17 +78,13 @@ class Context:
         self.position = 0
         self.is_user_code = False
         self._location: Location | None = None
-        self._is_user_function: bool | None = None
+        self._is_user_function = unit.source.is_users(function)
 
     def move_to(self, location: Location) -> None:
         """Library code that was inlined into the user's keeps the site of the call."""
         if not location.line:
             return
         self.is_user_code = location.file in self.unit.source.user_files
-        if self._is_user_function is None:
-            self._is_user_function = self.is_user_code
-            if self.function.is_kernel:
-                self.unit.is_library = not self.is_user_code
         if self.is_user_code or (self.function.is_kernel and not self._is_user_function):
             self._location = location
         elif not self._is_user_function:

@@ -13,7 +13,7 @@ from nfc_tools.executor.device.state import (
     SHARED_VARIABLES,
 )
 from nfc_tools.executor.dialect.compiler import Compiled
-from nfc_tools.executor.translate.analysis import closure
+from nfc_tools.executor.translate.analysis import Analysis, closure
 from nfc_tools.executor.translate.ir import Unsupported, Value
 from nfc_tools.executor.translate.sites import Site, Sites
 from nfc_tools.ptx.debug import Local, locals_by_frame
@@ -21,6 +21,8 @@ from nfc_tools.ptx.syntax import Function, Module, Variable
 
 # What the driver sets aside in each block, where cooperative groups keep their large tiles.
 RESERVED_SHARED = Variable("reserved", "shared", "b8", 1024)
+# A file and a line.
+LOCATION = re.compile(r"\.loc\s+(\d+)\s+([1-9]\d*)")
 _TAKEN_ADDRESS = re.compile(r"\bmov\.\w+\s+[%\w]+,\s*([A-Za-z_$][\w$]*)\s*;")
 
 
@@ -51,6 +53,8 @@ class Facts(Struct):
     texts: list[str] = []
     # The file and line of each byte of coverage.
     lines: list[tuple[int, int]] = []
+    # Whether the kernel itself is a library's, such as one of Thrust's.
+    is_library: bool = False
     frame_size: int = 0
     is_recursive: bool = False
     # Whether a thread can wait for others, and whether results can depend on the order of blocks.
@@ -74,6 +78,11 @@ class Source:
         self.parts = parts
         self.module = module
         self.user_files = user_files
+        self.analyses: dict[object, Analysis] = {}
+
+    def is_users(self, function: Function) -> bool:
+        first = LOCATION.search(function.body or "")
+        return first is None or int(first[1]) in self.user_files
 
     @cached_property
     def locals(self) -> dict[str, list[Local]]:
@@ -111,7 +120,7 @@ class Unit:
         self.natives = natives
         self.used_natives: dict[str, None] = {}
         self.sites = Sites()
-        self.facts = Facts(sites=self.sites.all)
+        self.facts = Facts(sites=self.sites.all, is_library=not source.is_users(kernel))
         # Names in the order of first call, which numbers them; the kernel is first.
         self.functions = [kernel.name]
         self.calls: dict[int, set[int]] = {}
@@ -126,8 +135,6 @@ class Unit:
         self.resumptions: dict[int, int] = {}
         # Whether a thread uses its own record, so that a row of threads cannot share one.
         self.needs_own_thread = False
-        # Whether the kernel itself is a library's, such as one of Thrust's.
-        self.is_library = False
         self._tables: dict[bytes, Value] = {}
         self._lines: dict[tuple[int, int], int] = {}
 

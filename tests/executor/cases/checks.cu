@@ -413,3 +413,35 @@ __global__ void write_between_fence_and_barrier(int *out) {
   if (T == 0 && atomicAdd(out, 1) == 1)
     out[200] = out[6]; // expect data-race
 }
+
+struct Sparse {
+  char tag;
+  double value;
+  int count;
+};
+
+__global__ void a_whole_word_of_padding(int *out) {
+  Sparse sparse;
+  sparse.tag = sparse.value = sparse.count = T;
+  if (G < 8)
+    ((Sparse *)out)[T] = sparse;
+}
+
+__global__ void a_field_that_was_never_set(int *out) {
+  Four four;
+  four.x = four.y = four.w = T;
+  if (G < 8)
+    ((Four *)out)[T] = four; // expect uninitialized-read
+}
+
+__global__ void half_of_a_pair_is_unset(int *out) {
+  __half2 pair;
+  pair.x = 1.0f;
+  out[G] = __low2float(__hadd2(pair, pair));
+}
+
+__global__ void half_of_a_pair_is_stored(int *out) {
+  __shared__ __half2 pairs[64];
+  pairs[T].x = 1.0f;
+  ((__half2 *)out)[G] = __hadd2(pairs[T], pairs[T]); // expect uninitialized-read
+}

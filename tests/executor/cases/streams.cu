@@ -116,6 +116,12 @@ void host_works_beside_the_kernel() {
   std::printf("%d\n", *s.managed);
 }
 
+void result_that_no_kernel_wrote() {
+  int *result, host;
+  cudaMalloc(&result, 4);                               // expect uninitialized-read
+  cudaMemcpy(&host, result, 4, cudaMemcpyDeviceToHost); // expect uninitialized-read
+}
+
 __global__ void greedy(float *x, int n) {
   float kept[100];
 #pragma unroll

@@ -7,11 +7,12 @@ from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.api.allocation import Extent
 from nfc_tools.executor.runtime.api.table import Int, Queue, api, give
 from nfc_tools.executor.runtime.device import Device
-from nfc_tools.executor.runtime.memory import HOST_VISIBLE, Allocation
+from nfc_tools.executor.runtime.memory import Allocation
 from nfc_tools.executor.runtime.objects import buffer_at
 from nfc_tools.executor.runtime.status import Failure, Status
 
 _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE, _DEFAULT = 1, 2, 3, 4
+_PIECE = 1 << 16
 
 
 class Pitched(ctypes.Structure):
@@ -46,6 +47,14 @@ def _span(device: Device, address: int, size: int, verb: str, must_be_device: bo
     return _Span(found.region.data, found.region.validity).moved(target.offset)
 
 
+def _is_unset(span: _Span, size: int) -> bool:
+    """All of it. Copying a buffer that is filled in part is common, and harmless."""
+    pieces = (
+        system.read(span.validity + at, min(size - at, _PIECE)) for at in range(0, size, _PIECE)
+    )
+    return bool(span.validity) and not any(piece.strip(b"\0") for piece in pieces)
+
+
 def _drop_validity(device: Device, address: int, size: int) -> None:
     """A buffer that has been set whole needs no marks, which saves their memory."""
     found = device.memory.near(address)
@@ -78,6 +87,10 @@ def copy_rows(
     if not read.validity and height == 1:
         _drop_validity(device, target, width)
     written = _span(device, target, target_pitch * (height - 1) + width, "writes", to_device)
+    if not device.memory.is_on_device(target) and _is_unset(read, width):
+        found = buffer_at(device.memory, source)
+        message = f"this call copies {width:,} bytes from {found}, and none of them was ever set"
+        device.warn("uninitialized-read", message, found.notes(device.traces) if found else ())
     with device.overlaps.work(stream or 0, "a copy", device.traces.take()) as order:
         device.overlaps.transfer(order, source, width, source_pitch, height, writes=False)
         device.overlaps.transfer(order, target, width, target_pitch, height, writes=True)
@@ -143,7 +156,7 @@ def set_rows(
             if row.validity:
                 ctypes.memset(row.validity, 255, width)
     # cudaMemset makes the host wait only for memory that the host can see.
-    if stream is None and (buffer := device.memory.near(target)) and buffer.kind in HOST_VISIBLE:
+    if stream is None and not device.memory.is_on_device(target):
         device.overlaps.wait_for_stream(0)
 
 

@@ -63,6 +63,12 @@ def version(device: Device, answer: int) -> None:
     give(answer, "i", device.image.toolkit.version)
 
 
+@api("cudaDeviceGetPCIBusId")
+def bus_id(device: Device, text: int, length: Int, number: Int) -> None:
+    _require_device(number)
+    give(text, f"{max(length - 1, 0)}sx", b"0000:00:00.0")
+
+
 @api("cudaDeviceSetLimit")
 def set_limit(device: Device, limit: Int, value: int) -> None:
     device.capacities[limit] = value
@@ -94,6 +100,8 @@ def synchronize(device: Device) -> None:
     "cudaSetDeviceFlags cudaDeviceSetCacheConfig "
     "cudaDeviceSetSharedMemConfig cudaFuncSetCacheConfig cudaFuncSetSharedMemConfig "
     "cudaProfilerStart cudaProfilerStop cudaMemPrefetchAsync cudaMemAdvise "
+    "cudaMemPoolSetAccess cudaDeviceSetMemPool cudaSetValidDevices cudaStreamCopyAttributes "
+    "cudaThreadExchangeStreamCaptureMode "
     "cudaMemPoolSetAttribute cudaMemPoolTrimTo cudaMemPoolDestroy cudaCtxResetPersistingL2Cache "
     "cublasDestroy cublasLtDestroy cublasSetStream cublasSetMathMode cublasSetWorkspace "
     "cublasSetPointerMode cublasSetAtomicsMode"

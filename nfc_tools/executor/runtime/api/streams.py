@@ -56,6 +56,11 @@ def get_flags(device: Device, stream: int, flags: int) -> None:
     give(flags, "I", device.timeline.stream(stream).flags)
 
 
+@api("cudaStreamGetId")
+def get_id(device: Device, stream: int, identifier: int) -> None:
+    give(identifier, "Q", device.timeline.stream(stream).number)
+
+
 @api("cudaStreamGetPriority")
 def get_priority(device: Device, stream: int, priority: int) -> None:
     give(priority, "i", device.timeline.stream(stream).priority)

@@ -44,7 +44,7 @@ def api(names: str, *, survives_errors: bool = False) -> Callable[[F], F]:
     return enter
 
 
-def give(address: int, layout: str, *values: float) -> None:
+def give(address: int, layout: str, *values: float | bytes) -> None:
     """Write through a result pointer."""
     if not address:
         raise Failure(Status.INVALID_VALUE)
