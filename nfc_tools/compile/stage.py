@@ -110,9 +110,9 @@ def _unreached_headers(
     read = {path for build in builds.values() for path in build.read}
     reached = {(project.root / path).resolve() for path in read if path.rpartition("/")[2] in names}
     # A source that did not compile is reported itself, and its headers need no second mention.
-    for source in sources:
-        if source not in builds or not builds[source].succeeded:
-            reached.update(path.resolve() for path in project.includes.reach(source.path).headers)
+    unbuilt = (each for each in sources if each not in builds or not builds[each].succeeded)
+    included = {path for each in unbuilt for path in project.includes.reach(each.path).headers}
+    reached.update(path.resolve() for path in included)
     reason = "not compiled: no source includes it"
     return [Remark(str(header), reason) for header in headers if header.resolve() not in reached]
 

@@ -7,7 +7,7 @@ header that the settings do not locate is looked for among the project's files.
 import os
 import re
 from collections.abc import Collection, Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,8 +56,9 @@ class IncludeGraph:
         self._scans: dict[Path, Scan] = {}
         self._edges: dict[tuple[Path, tuple[str, ...]], Reach] = {}
         self._found: dict[tuple[str, str], Path | None] = {}
+        self.reach = cache(self._reach)
 
-    def reach(self, path: Path) -> Reach:
+    def _reach(self, path: Path) -> Reach:
         include_dirs = self._project.build_options(path).include_dirs
         headers: dict[Path, None] = {path: None}
         guessed: dict[str, None] = {}

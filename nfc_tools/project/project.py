@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from functools import cache as cache_results
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,6 +47,7 @@ class Project:
         self.given = _NO_OPTIONS.extended(given, Path.cwd())
         self.jobs = jobs or _usable_cores()
         self._options = _NO_OPTIONS.extended(settings, root)
+        self.build_options = cache_results(self._build_options)
 
     @classmethod
     def around(
@@ -78,7 +80,7 @@ class Project:
             for name in self.settings.configurations
         ]
 
-    def build_options(self, path: Path) -> BuildOptions:
+    def _build_options(self, path: Path) -> BuildOptions:
         """How to build one file. Include folders are absolute."""
         options = self._options
         if self.compile_commands and (built := self.compile_commands.options(path)):
