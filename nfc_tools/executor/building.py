@@ -1,23 +1,21 @@
 """From users' sources to one shared library, for the executor or for a GPU."""
 
-import os
 import re
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from nfc_tools.errors import MissingTool, NfcError
 from nfc_tools.executor import forwarding, model
+from nfc_tools.executor.linking import link, linker_flags, output_of
 from nfc_tools.executor.messages import Image, Options, Registers, Toolkit
 from nfc_tools.project.cache import code_digest, digest
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
 from nfc_tools.project.sections.build import BuildOptions
 from nfc_tools.report.finding import Finding
-from nfc_tools.toolchain import compilers, process
 from nfc_tools.toolchain.builder import Build, Builder
 from nfc_tools.toolchain.commands import Job
 from nfc_tools.toolchain.demangle import demangle
@@ -28,20 +26,11 @@ _OVERRULED = re.compile(
     r"-O\w?|-G|-g|-lineinfo|--generate-line-info|--device-debug|--?dopt=.*|-Werror.*|-flto.*"
     r"|-(arch|code|gencode)=.*"
 )
-# Behind TORCH_LIBRARY. They run on loading, and would call a torch that is not there.
-_REGISTRARS = re.compile(r" [TtWw] (_ZN5torch6detail16TorchLibraryInit[CD]\w+)")
 _RELOCATABLE = "-rdc=true"
 _USES_OTHER_FILES = re.compile(
     "Unresolved extern function|treated as a static definition|requires separate compilation"
 )
 _REGISTERS = re.compile(r"entry function '(.+?)'.*?Used (\d+) registers", re.DOTALL)
-_LINKER_FLAG = re.compile(r"-[lL].+|-fopenmp|-pthread")
-_NVIDIA_LIBRARY = re.compile(r"-l(cu|nv|nccl).*")
-# Given a format, nm does not load the linker's plugins, which would take most of its time.
-_LIST_SYMBOLS = ("nm", "--target=elf64-little")
-# What a test itself calls.
-_ALWAYS_LINKED = ["cudaMalloc", "cudaFree", "cudaMemcpy", "cudaLaunchKernel"]
-_ALWAYS_LINKED += ["cudaDeviceSynchronize", "cudaGetLastError", "cudaGetErrorName"]
 
 
 class Unit(Struct, frozen=True):
@@ -85,12 +74,14 @@ class Libraries:
         if errors:
             raise BuildFailed(errors)
         objects = [build.files["output"] for build in builds]
-        flags = [flag for job in jobs for flag in _linker_flags(job.options, self._options.on_gpu)]
+        flags = [flag for job in jobs for flag in linker_flags(job.options, self._options.on_gpu)]
         has_cuda = any(unit.source.language == "cuda" for unit in plan.units)
         key = digest("image", code_digest("executor"), self.builder.host.identity, flags, *objects)
         image = project.cache.get(key, Image)
         if image is None:
-            content, functions = self._link(objects, flags, has_cuda)
+            runtime = self._toolkit.runtime if has_cuda and self._options.on_gpu else ""
+            compiler = self.builder.host.path
+            content, functions = link(compiler, objects, flags, has_cuda=has_cuda, runtime=runtime)
             folders = self.builder.toolkit_include_dirs
             toolkit = self._toolkit if folders else Toolkit()
             path = str(plan.units[0].source.path)
@@ -167,49 +158,6 @@ class Libraries:
             raise _NeedsDeviceLinking
         return build
 
-    def _link(
-        self, objects: list[bytes], flags: list[str], has_cuda: bool
-    ) -> tuple[bytes, dict[str, int]]:
-        """Linked once to learn what stays unresolved, and again with a forwarder for just that."""
-        always = _ALWAYS_LINKED if has_cuda else []
-        if has_cuda and self._options.on_gpu:
-            flags, always = [*flags, *(f"-Wl,-u,{name}" for name in always)], []
-            flags += [
-                f"-L{os.path.dirname(self._toolkit.runtime)}",
-                "-lcudart_static",
-                "-ldl",
-                "-lrt",
-            ]
-        with TemporaryDirectory(prefix="nfc-") as name:
-            folder = Path(name)
-            names = [f"{index}.o" for index in range(len(objects))]
-            for file, content in zip(names, objects, strict=True):
-                (folder / file).write_bytes(content)
-            # With nothing exported, libraries in one process share no variable by accident.
-            (folder / "exports").write_text("{ local: *; };")
-            link = [self.builder.host.path, "-shared", "-pthread", "-o", "library", *names]
-            link += ["-Wl,--version-script=exports", *flags]
-            _tool(link, folder)
-            listing = _tool([*_LIST_SYMBOLS, "library"], folder)
-            unresolved = re.findall(r" U ([^@\s]+)$", listing, re.MULTILINE)
-            silenced = _REGISTRARS.findall(listing)
-            provided = self._provided_by(flags, folder)
-            unresolved = sorted({*unresolved, *always} - provided)
-            (folder / "forwarder.c").write_text(forwarding.forwarder(unresolved, silenced))
-            _tool([*link, "-fPIC", "-w", "-x", "c", "forwarder.c"], folder)
-            listing = _tool([*_LIST_SYMBOLS, "library"], folder)
-            found = re.findall(r"^(\w+) [TtWw] (\S+)$", listing, re.MULTILINE)
-            return (folder / "library").read_bytes(), {symbol: int(at, 16) for at, symbol in found}
-
-    @staticmethod
-    def _provided_by(flags: list[str], folder: Path) -> set[str]:
-        """What the user's own shared libraries define. Those of the system carry versions."""
-        if not any(flag.startswith("-l") for flag in flags):
-            return set()
-        paths = re.findall(r"=> (/.*) \(0x", _tool(["ldd", "./library"], folder))
-        listing = _tool([*_LIST_SYMBOLS, "--dynamic", "--defined-only", *paths], folder)
-        return set(re.findall(r" \w ([^@\s]+)", listing))
-
     @cached_property
     def _toolkit(self) -> Toolkit:
         nvcc = self.builder.nvcc
@@ -218,7 +166,7 @@ class Libraries:
             return known
         command = [self.builder.host.path, *(f"-I{folder}" for folder in nvcc.include_dirs)]
         probe = forwarding.layout_probe().encode()
-        assembly = _tool([*command, "-S", "-o", "-", "-x", "c", "-"], self._project.root, probe)
+        assembly = output_of([*command, "-S", "-o", "-", "-x", "c", "-"], self._project.root, probe)
         found = re.findall(r"# nfc (\S+) (\d+) (\d+)", assembly)
         fields = {name: (int(first), int(second)) for name, first, second in found}
         version, size = fields.pop("=")
@@ -233,14 +181,6 @@ def _relocatable(plan: Plan) -> Plan:
     return replace(plan, more=replace(plan.more, nvcc_flags=(*plan.more.nvcc_flags, _RELOCATABLE)))
 
 
-def _tool(command: list[str], folder: Path, stdin: bytes = b"") -> str:
-    done = process.run(command, cwd=folder, stdin=stdin, env=compilers.environment())
-    if done.returncode != 0:
-        complaint = "\n".join(done.stderr.decode(errors="replace").splitlines()[:6])
-        raise NfcError(f"{Path(command[0]).name} failed: {complaint}")
-    return os.fsdecode(done.stdout)
-
-
 def _without_overruled(flags: tuple[str, ...]) -> tuple[str, ...]:
     """A flag that follows one such as -Xptxas is that one's value, and stays."""
     kept: list[str] = []
@@ -250,11 +190,3 @@ def _without_overruled(flags: tuple[str, ...]) -> tuple[str, ...]:
         if is_value or not is_dropped:
             kept.append(flag)
     return tuple(kept)
-
-
-def _linker_flags(options: BuildOptions, on_gpu: bool) -> list[str]:
-    words = [word for flag in options.nvcc_flags for word in re.split(r"^-Xcompiler=|,", flag)]
-    flags = [each for each in (*words, *options.host_flags) if _LINKER_FLAG.fullmatch(each)]
-    flags = [each for each in flags if each != "-lineinfo"]
-    flags += [f"-Wl,-rpath,{each[2:]}" for each in flags if each.startswith("-L")]
-    return [each for each in flags if on_gpu or not _NVIDIA_LIBRARY.fullmatch(each)]

@@ -27,6 +27,7 @@ CASES = {
     "forward_slope": ("out-of-bounds", ones(200), ones(200), 200),
     "hinge_loss": ("warp-mask", ones(80), ones(80), ones(2), 2, 40),
     "line_inner": ("out-of-bounds", ones(20), ones(10), ones(2), 2, 10),
+    "pair_difference": ("invalid-launch", ones(1, np.float16), ones(1, np.float16), ones(1), 1),
     "poly_eval": ("barrier-divergence", ones(140), ones(8), ones(140), 140),
     "probe_dot": ("out-of-bounds", ones(160), ones(32), ones(5), 5),
     "ring_filter": ("invalid-launch", ones(12288), ones(64), 1, 12288),
@@ -69,3 +70,24 @@ def test_a_race_within_a_library_is_one_finding_at_the_users_line():
         twins["bad_chunk_mass::chunk_mass"](*CASES["chunk_mass"][1:], None)
     (finding,) = caught.value.findings
     assert "Folder(workspace).Sum" in Path(finding.path).read_text().splitlines()[finding.line - 1]
+
+
+def test_a_launch_that_ignores_its_stream_races():
+    driver = """
+        void drive() {
+          Session session = {};
+          float* data;
+          cudaStreamCreateWithFlags(&session.work, cudaStreamNonBlocking);
+          cudaMalloc(&data, 400);
+          cudaMemsetAsync(data, 0, 400, session.work);
+          ClipOp(1, 2).run(session, data, 100);
+        }
+    """
+    both = "".join(
+        f'namespace {kind} {{\n#include "{PAIRS}/clip_range.{kind}.cu"\n{driver}}}\n'
+        for kind in ("bad", "good")
+    )
+    library = load(code=f"#include <cstdint>\n{both}")
+    library["good::drive"]()
+    with pytest.raises(KernelFault, match="by a memset on another stream"):
+        library["bad::drive"]()

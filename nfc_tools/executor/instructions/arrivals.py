@@ -1,13 +1,13 @@
 """`mbarrier`, which is behind cuda::barrier and cuda::pipeline, as atomics on its word."""
 
 from nfc_tools.executor.device import access, state
-from nfc_tools.executor.instructions.atomics import place_to_update
-from nfc_tools.executor.instructions.memory import (
+from nfc_tools.executor.instructions.accesses import (
     after_strong_access,
     generic_address,
     load,
     store,
 )
+from nfc_tools.executor.instructions.atomics import place_to_update
 from nfc_tools.executor.instructions.table import Operation, instruction
 from nfc_tools.executor.translate.ir import Value, integer
 from nfc_tools.executor.translate.registers import Tracked

@@ -1,15 +1,7 @@
 """Atomic operations and fences. A kernel that has any runs on one host thread, in a fixed order."""
 
 from nfc_tools.executor.device import access, fences, state
-from nfc_tools.executor.instructions.formats import (
-    decode,
-    element_of,
-    encode,
-    flushed,
-    is_float,
-    split,
-)
-from nfc_tools.executor.instructions.memory import (
+from nfc_tools.executor.instructions.accesses import (
     SCOPES,
     after_strong_access,
     checked_access,
@@ -17,6 +9,14 @@ from nfc_tools.executor.instructions.memory import (
     host_pointer,
     how_of,
     thread_undefined,
+)
+from nfc_tools.executor.instructions.formats import (
+    decode,
+    element_of,
+    encode,
+    flushed,
+    is_float,
+    split,
 )
 from nfc_tools.executor.instructions.moves import SPACES
 from nfc_tools.executor.instructions.table import Operation, instruction

@@ -1,8 +1,7 @@
 """`cp.async`. A checked copy lands only when it is waited for, so a missing wait is found."""
 
 from nfc_tools.executor.device import copies
-from nfc_tools.executor.instructions.arrivals import arrive
-from nfc_tools.executor.instructions.memory import (
+from nfc_tools.executor.instructions.accesses import (
     HINTS,
     PART,
     generic_address,
@@ -10,6 +9,7 @@ from nfc_tools.executor.instructions.memory import (
     store,
     thread_undefined,
 )
+from nfc_tools.executor.instructions.arrivals import arrive
 from nfc_tools.executor.instructions.table import Operation, instruction
 from nfc_tools.executor.translate.ir import THREAD, integer
 from nfc_tools.executor.translate.registers import Tracked

@@ -9,16 +9,16 @@ from nfc_tools.executor.device import warps
 from nfc_tools.executor.device.matrices import TILE_CAPACITY, Parcel
 from nfc_tools.executor.device.state import ALL_LANES
 from nfc_tools.executor.dialect.records import layout, size_of
-from nfc_tools.executor.instructions.formats import decode, encode, is_float, to_double
-from nfc_tools.executor.instructions.fragments import Role, element_from_rows, fragment
-from nfc_tools.executor.instructions.integers import clamp
-from nfc_tools.executor.instructions.memory import (
+from nfc_tools.executor.instructions.accesses import (
     generic_address,
     load,
     require_aligned,
     store,
     thread_undefined,
 )
+from nfc_tools.executor.instructions.formats import decode, encode, is_float, to_double
+from nfc_tools.executor.instructions.fragments import Role, element_from_rows, fragment
+from nfc_tools.executor.instructions.integers import clamp
 from nfc_tools.executor.instructions.moves import SPACES, packed, unpacked
 from nfc_tools.executor.instructions.table import Operation, instruction
 from nfc_tools.executor.instructions.warp import meet

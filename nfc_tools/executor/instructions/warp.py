@@ -2,7 +2,7 @@
 
 from nfc_tools.executor.device import lockstep, scheduler, warps
 from nfc_tools.executor.device.state import Thread
-from nfc_tools.executor.instructions.memory import thread_undefined
+from nfc_tools.executor.instructions.accesses import thread_undefined
 from nfc_tools.executor.instructions.table import Operation, instruction
 from nfc_tools.executor.translate.ir import THREAD, Value
 from nfc_tools.executor.translate.registers import (

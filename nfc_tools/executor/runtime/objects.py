@@ -32,6 +32,21 @@ class Target(NamedTuple):
         return tuple(Note(*at, f"the buffer was {verb} here") for verb, at in places.items() if at)
 
 
+class LocalPlace(NamedTuple):
+    number: int
+    # Where the variable lies on its thread's stack.
+    start: int
+    offset: int
+
+
+def local_at(address: int) -> LocalPlace | None:
+    if address >> 62 != state.LOCAL_TAG >> 62:
+        return None
+    upper, position = divmod(address ^ state.LOCAL_TAG, 1 << state.LOCAL_START_SHIFT)
+    number, start = divmod(upper, state.LARGEST_STACK)
+    return LocalPlace(number, start, position - state.LOCAL_BIAS - start)
+
+
 def buffer_at(memory: Memory, address: int, label: str = "") -> Target | None:
     found = memory.near(address)
     if found is None:
@@ -48,10 +63,9 @@ def variable_at(facts: Facts, address: int, dynamic_size: int) -> Target | None:
         kind = "shared" if shared.size else "dynamic shared"
         offset = address % (1 << state.SHARED_BITS) - state.SHARED_BIAS
         return Target(f"{kind} `{variable_name(shared.name)}`", offset, shared.size or dynamic_size)
-    number = (address ^ state.LOCAL_TAG) >> state.LOCAL_NUMBER_SHIFT
-    if number < len(facts.locals):
-        local = facts.locals[number]
-        start, position = divmod(address, 1 << state.LOCAL_START_SHIFT)
-        offset = position - state.LOCAL_BIAS - start % state.LARGEST_STACK
-        return Target(f"local `{local.name}`" if local.name else "a local", offset, local.size)
+    if (place := local_at(address)) and place.number < len(facts.locals):
+        local = facts.locals[place.number]
+        return Target(
+            f"local `{local.name}`" if local.name else "a local", place.offset, local.size
+        )
     return None

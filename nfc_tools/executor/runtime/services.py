@@ -8,6 +8,7 @@ from nfc_tools.executor.device import state
 from nfc_tools.executor.device.state import Thread
 from nfc_tools.executor.runtime import system
 from nfc_tools.executor.runtime.memory import Memory
+from nfc_tools.executor.runtime.objects import local_at
 from nfc_tools.executor.runtime.system import libc
 
 _CONVERSION = re.compile(rb"%([-+ #0]*(?:\d+|\*)?(?:\.(?:\d+|\*)?)?)(hh?|ll?|[zjt])?([a-zA-Z%])")
@@ -60,11 +61,10 @@ class Services:
 
     def validity(self, thread: Thread, address: int) -> bytes:
         """That of a local variable, from this address on. It is empty where there is none."""
-        if not self._is_checked or address >> 62 != state.LOCAL_TAG >> 62:
+        place = local_at(address) if self._is_checked else None
+        if place is None:
             return b""
-        local = thread.worker.local_variables[
-            (address ^ state.LOCAL_TAG) >> state.LOCAL_NUMBER_SHIFT
-        ]
+        local = thread.worker.local_variables[place.number]
         return system.read(self._view(thread, address)[0] + local.offset, local.size)
 
     def allocate(self, size: int) -> int:
@@ -89,8 +89,8 @@ class Services:
         """Where the bytes at a device address are, and how many can be read."""
         if not self._is_checked:
             return address, (1 << 20) * bool(address)
-        if address >> 62 == state.LOCAL_TAG >> 62:
-            start = address % (1 << state.LOCAL_START_SHIFT) - state.LOCAL_BIAS
+        if place := local_at(address):
+            start = place.start + place.offset
             return thread.stack + start, max(thread.worker.stack_size - start, 0) * (start >= 0)
         if address >> 32 == state.SHARED_TAG >> 32:
             region = thread.block.regions[(address ^ state.SHARED_TAG) >> state.SHARED_BITS]

@@ -21,19 +21,19 @@ def mark_padded_copies(flow: Flow) -> None:
         moves = (pair for pair in steps if pair[1].opcode != "add")
         for name, group in groupby(moves, lambda pair: pair[1].name):
             run = list(group)
-            if name in ("st.u8", "st.u16", "st.u32") and (
-                len(run) > 1 or index in block.successors
-            ):
-                is_copy = all(store.operands[1] in loaded for _, store in run)
-                if is_copy and (name != "st.u32" or _is_in_pairs([store for _, store in run])):
-                    for place, store in run:
-                        block.steps[place] = replace(store, modifiers=("padded", *store.modifiers))
+            stores = [store for _, store in run if name.startswith("st.u")]
+            is_copy = bool(stores) and all(store.operands[1] in loaded for store in stores)
+            if is_copy and (index in block.successors or _may_be_padded(name, stores)):
+                for place, store in run:
+                    block.steps[place] = replace(store, modifiers=("padded", *store.modifiers))
             loaded = {load.operands[0] for _, load in run if load.opcode == "ld"}
 
 
-def _is_in_pairs(stores: list[Instruction]) -> bool:
-    """Words that are fields of their own are stored in one run, all from one base."""
-    match [store.operands[0] for store in stores]:
-        case [Address(first_base), _, Address(third_base, 4), _, *_]:
+def _may_be_padded(name: str, stores: list[Instruction]) -> bool:
+    match name, [store.operands[0] for store in stores]:
+        case "st.u8" | "st.u16", [_, _, *_]:
+            return True
+        # Words that are fields of their own are all stored from one base.
+        case "st.u32", [Address(first_base), _, Address(third_base, 4), _, *_]:
             return first_base != third_base
     return False
