@@ -119,7 +119,8 @@ def _syntax_errors(side: Parse, path: str) -> list[tuple[int, str]]:
             active = blanked(code, [*_inactive(side), *directives(code)])
             is_certain = not is_balanced(active)
         else:
-            around = code[max(place.start - 40, 0) : place.start + 40]
+            statement = code.rfind(b";", max(place.start - 1000, 0), place.start)
+            around = code[max(min(statement, place.start - 40), 0) : place.start + 40]
             is_plain = side.is_complete and not _DOUBTFUL.search(around)
             is_certain = message.startswith(_UNFINISHED) or (
                 is_plain and bool(_MISSING_TOKEN.match(message))

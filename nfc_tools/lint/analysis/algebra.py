@@ -167,10 +167,20 @@ def field(record: Term, name: str, depth: int = 6) -> Term:
         if record.label == name:
             return record.args[1]
         record = record.args[0]
+    if record.op == "undefined":
+        return record
     if record.op == "select" and depth:
         condition, then, otherwise = record.args
         return select(condition, field(then, name, depth - 1), field(otherwise, name, depth - 1))
     return make("field", record, label=name)
+
+
+@remembered
+def is_unset(value: Term) -> bool:
+    """Whether a variable, or some field of it, has not been given a value on some path."""
+    while value.op == "with":
+        value = value.args[0]
+    return value.op == "undefined" or (value.op == "select" and any(map(is_unset, value.args[1:])))
 
 
 def substitute(term: Term, replacements: dict[Term, Term], depends_on: int) -> Term:

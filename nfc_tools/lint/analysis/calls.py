@@ -4,11 +4,11 @@ import re
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from nfc_tools.lint.analysis.algebra import pointer
+from nfc_tools.lint.analysis.algebra import is_unset, pointer
 from nfc_tools.lint.analysis.events import Context, Exit, Invocation, Scope, Value
 from nfc_tools.lint.analysis.library import Library, may_synchronise
 from nfc_tools.lint.analysis.memory import is_pointer
-from nfc_tools.lint.analysis.state import Argument, Cell, Place
+from nfc_tools.lint.analysis.state import Argument, Cell, Place, Slot
 from nfc_tools.lint.analysis.terms import RUNTIME, ZERO, Term, flags_of, fresh, make
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source import model
@@ -106,7 +106,9 @@ class Calls(Library):
         elif result is None:
             result = self._pass_over(node, callee, function, receiver, arguments)
         term = result.term if isinstance(result, Value) else ZERO
-        self.record(Invocation(node, context, name, values, term, is_discarded))
+        self.record(
+            Invocation(node, context, name, values, term, is_discarded, function, callee.args)
+        )
         return result
 
     @abstractmethod
@@ -210,6 +212,8 @@ class Calls(Library):
             self.convert(argument.value, parameter.type, argument.node, "argument")
             if parameter.type.is_reference and not parameter.type.is_const:
                 self.overwrite(argument.place)
+        if isinstance(receiver, Slot) and is_unset(self.load(receiver, node).term):
+            self.overwrite(receiver)
         named = callee.label if isinstance(callee.label, FunctionName) else None
         candidates = named.candidates if named else ()
         if self.trace.on_device and any(may_synchronise(each) for each in candidates):

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from nfc_tools.lint.analysis.algebra import negate
+from nfc_tools.lint.analysis.algebra import COMPARISONS, negate
 from nfc_tools.lint.analysis.events import Barrier, Branch, Event, Exit, Repeat, Scope, nested
-from nfc_tools.lint.analysis.terms import THREAD, UNSURE, Term, remembered
+from nfc_tools.lint.analysis.terms import DATA, THREAD, UNSURE, Term, remembered, walk
 from nfc_tools.lint.analysis.trace import Trace
 
 
@@ -21,12 +21,27 @@ class Fork(Struct, frozen=True):
 def forks_before(trace: Trace) -> list[tuple[Barrier, list[Fork]]]:
     found: list[tuple[Barrier, list[Fork]]] = []
     if trace.all(Barrier):
-        _follow(trace.flow, [], found)
+        own_pace = {loop for loop in trace.all(Repeat) if runs_at_own_pace(trace, loop)}
+        _follow(trace.flow, [], found, own_pace)
     return [(barrier, forks) for barrier, forks in found if forks]
 
 
+def runs_at_own_pace(trace: Trace, loop: Repeat) -> bool:
+    """Whether a loop goes on by a value that each trip works out from the thread's own data."""
+    for side in loop.condition.args if loop.condition.op in COMPARISONS else ():
+        last = trace.next_trip.get(side) if side.op == "carried" else None
+        if last and last.flags & DATA and last.flags & THREAD:
+            return not any(
+                term.op in ("exchange", "reduce", "result", "atomic") for term in walk(last)
+            )
+    return False
+
+
 def _follow(
-    events: list[Event], forks: list[Fork], found: list[tuple[Barrier, list[Fork]]]
+    events: list[Event],
+    forks: list[Fork],
+    found: list[tuple[Barrier, list[Fork]]],
+    own_pace: set[Repeat],
 ) -> list[Fork]:
     """Returns a fork for each jump out of `events` that only some threads take."""
     left: list[Fork] = []
@@ -40,20 +55,22 @@ def _follow(
             arms = ((event.then, event.condition), (event.otherwise, negate(event.condition)))
             is_fork = _depends_on_thread(event.condition) and not _is_paired(event)
             exits = [
-                _follow(arm, forks + left + [Fork(event, holds)] * is_fork, found)
+                _follow(arm, forks + left + [Fork(event, holds)] * is_fork, found, own_pace)
                 for arm, holds in arms
             ]
             left += exits[0] + exits[1]
         elif isinstance(event, Repeat):
-            own = [Fork(event, event.condition)] * _depends_on_thread(event.condition)
+            own = [Fork(event, event.condition)] * (
+                _depends_on_thread(event.condition) or event in own_pace
+            )
             start = len(found)
-            jumps = _follow(event.body, forks + left + own, found)
+            jumps = _follow(event.body, forks + left + own, found, own_pace)
             # Threads that leave the loop also miss the barriers ahead of the jump, on later trips.
             for _, earlier in found[start:]:
                 earlier += _by(jumps, "break")
             left += _by(jumps, "return")
         elif isinstance(event, Scope):
-            jumps = _follow(event.body, forks + left, found)
+            jumps = _follow(event.body, forks + left, found, own_pace)
             left += [fork for fork in jumps if fork.exit and fork.exit.kind != event.left_by]
     return left
 

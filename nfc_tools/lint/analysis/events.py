@@ -122,6 +122,8 @@ class Product(Event, eq=False):
 class Narrowing(Event, eq=False):
     value: Value
     how: How
+    # The memory that the result is an offset into.
+    offsets: Term | None = None
 
 
 class Division(Event, eq=False):
@@ -160,6 +162,9 @@ class Invocation(Event, eq=False):
     arguments: list[Value]
     result: Term
     is_discarded: bool
+    # Where the project declares it.
+    function: Function | None
+    template_values: tuple[Term, ...]
 
 
 class KernelLaunch(Event, eq=False):

@@ -40,8 +40,11 @@ class Interpreter(Loops):
             "gridDim": dim3(*sizes),
         }
 
-    def run(self, limits: dict[int, int]) -> Trace:
-        """`limits` holds the most that some arguments can be, by position."""
+    def run(self, limits: dict[int, int], instance: tuple[Term, ...] = ()) -> Trace:
+        """`limits` holds the most that some arguments can be, by position.
+
+        `instance` holds the template arguments of a function that is not launched.
+        """
         trace = self.trace
         definition, launch = trace.function.definition, trace.launch
         if launch:
@@ -49,6 +52,8 @@ class Interpreter(Loops):
             self.set_guards(launch.context.guards)
             if trace.function.is_template:
                 self.bound_types = deduced(definition.parameters, launch.arguments)
+        elif instance:
+            self.bind_template(trace.function, [Value(each, INT) for each in instance])
         given = launch.arguments if launch else []
         for index, parameter in enumerate(definition.parameters):
             value = self.unknown(parameter)

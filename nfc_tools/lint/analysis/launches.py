@@ -1,8 +1,12 @@
 """Kernel launches in a symbolic run, by chevrons or through the runtime's functions."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 
-from nfc_tools.lint.analysis.algebra import conjuncts, field, negate, pointer
+from msgspec.structs import replace
+
+from nfc_tools.lint.analysis.algebra import conjuncts, field, negate, pointer, substitute
 from nfc_tools.lint.analysis.calls import template_values
 from nfc_tools.lint.analysis.events import Dim3, KernelLaunch, Value
 from nfc_tools.lint.analysis.objects import Objects
@@ -67,16 +71,19 @@ class Launches(Objects):
         kernel = self.target(callee, [value.type for value in arguments])
         parameters = kernel.definition.parameters if kernel else []
         for index, (parameter, (written, value)) in enumerate(zip(parameters, given, strict=False)):
-            arguments[index] = self.convert(value, parameter.type, written, "argument")
-        if len(configuration) >= 2:
-            grid, block = (self._extents(node, value) for value in configuration[:2])
-            name = callee.label.name if isinstance(callee.label, FunctionName) else ""
-            values = template_values(callee) if name else []
-            self.record(
-                KernelLaunch(
-                    node, self.context, kernel, name, values, configuration, grid, block, arguments
-                )
-            )
+            converted = self.convert(value, parameter.type, written, "argument")
+            is_widened = value.type.kind == "int" and value.type.size < converted.type.size
+            arguments[index] = replace(converted, is_widened=True) if is_widened else converted
+        if len(configuration) < 2:
+            return
+        grid, block = (self._extents(node, value) for value in configuration[:2])
+        name = callee.label.name if isinstance(callee.label, FunctionName) else ""
+        values = template_values(callee) if name else []
+        launch = KernelLaunch(
+            node, self.context, kernel, name, values, configuration, grid, block, arguments
+        )
+        for each in _by_block_size(launch):
+            self.record(each)
 
     def _chosen(self, callee: Term) -> Term:
         """Of the kernels that a pointer may name, the first that the path here allows."""
@@ -91,3 +98,44 @@ class Launches(Objects):
     def _extents(self, node: Node, value: Value) -> Dim3:
         term = self.convert(value, _DIM3, node).term
         return field(term, "x"), field(term, "y"), field(term, "z")
+
+
+def _by_block_size(launch: KernelLaunch) -> list[KernelLaunch]:
+    """A block size that is chosen from a few numbers gives a launch for each."""
+    choice = launch.block[0]
+    if choice.value is not None or not choice.flags or not _is_menu(choice):
+        return [launch]
+    condition, then, otherwise = choice.args
+    found = []
+    for holds, size in ((condition, then), (negate(condition), otherwise)):
+        put = partial(substitute, replacements={choice: size}, depends_on=choice.flags)
+        guards = (*launch.context.guards, *conjuncts(holds))
+        if not any(negate(each) in guards for each in conjuncts(holds)):
+            found += _by_block_size(_rewritten(launch, put, guards))
+    return found
+
+
+def _is_menu(size: Term, depth: int = 3) -> bool:
+    is_choice = size.op == "select" and depth > 0
+    return bool(size.value) or (
+        is_choice and all(_is_menu(arm, depth - 1) for arm in size.args[1:])
+    )
+
+
+def _rewritten(
+    launch: KernelLaunch, put: Callable[[Term], Term], guards: tuple[Term, ...]
+) -> KernelLaunch:
+    def values(given: list[Value]) -> list[Value]:
+        return [replace(each, term=put(each.term)) for each in given]
+
+    def extents(given: Dim3) -> Dim3:
+        return put(given[0]), put(given[1]), put(given[2])
+
+    return replace(
+        launch,
+        context=replace(launch.context, guards=guards),
+        configuration=values(launch.configuration),
+        grid=extents(launch.grid),
+        block=extents(launch.block),
+        arguments=values(launch.arguments),
+    )

@@ -2,7 +2,7 @@
 
 import re
 
-from nfc_tools.lint.analysis.algebra import apply, truth
+from nfc_tools.lint.analysis.algebra import apply, is_unset, truth
 from nfc_tools.lint.analysis.events import Exit, Reach, Value, space_of
 from nfc_tools.lint.analysis.groups import Groups
 from nfc_tools.lint.analysis.memory import is_pointer
@@ -96,6 +96,7 @@ class Library(Groups):
             target = self.pointee(first)
             if isinstance(target, Cell):
                 self.access(target, "atomic", terms[-1], node)
+                self.note_stored(target, make("reduce", terms[-1]))
             return Value(fresh("atomic", *terms, flags=DATA | RUNTIME | THREAD), target.type)
         if name in ("__fdividef", "__fdiv_rn", "__frcp_rn"):
             return self.arithmetic(node, "/", Value(first.term, FLOAT), arguments[-1])
@@ -175,7 +176,7 @@ class Library(Groups):
         for _, place, value in arguments:
             if value.term.op in ("reference", "pointer"):
                 self.overwrite(self.pointee(value), term)
-            elif value.term.op == "undefined" and (receiver or not _BY_VALUE.fullmatch(name)):
+            elif is_unset(value.term) and (receiver or not _BY_VALUE.fullmatch(name)):
                 # An unknown function may take its outputs by reference.
                 self.overwrite(place)
         return Value(term, LONG if is_size else UNKNOWN)

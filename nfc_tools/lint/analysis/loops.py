@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import apply, pointer
+from nfc_tools.lint.analysis.algebra import apply, field, pointer, with_field
 from nfc_tools.lint.analysis.events import Context, Repeat, Value, space_of
 from nfc_tools.lint.analysis.launches import Launches
 from nfc_tools.lint.analysis.memory import is_pointer
@@ -52,7 +52,7 @@ class Loops(Launches):
             variable: swapped.get(variable)
             or self._on_trip(event, regular, variable, changes)
             or Value(
-                fresh("carried", first.term, event.counter, flags=RUNTIME | self.unsure), first.type
+                self._carried(first.term, _fields_set(changes[variable]), event.counter), first.type
             )
             for variable, first in carried.items()
         }
@@ -81,13 +81,29 @@ class Loops(Launches):
 
         for variable, first in carried.items():
             last = self.values.get(variable, first)
-            term = fresh("after", last.term, flags=RUNTIME | self.unsure, hides=TRIP)
+            self.trace.next_trip[at_start[variable].term] = last.term
+            term = self._after(last.term)
+            if names := _fields_set(changes[variable]):
+                term = first.term
+                for name in names:
+                    term = with_field(term, name, self._after(field(last.term, name)))
             is_moved = last.term.op == "pointer" and is_pointer(first)
             if is_moved:
                 term = self.advanced(
                     Value(last.term.args[0], last.type), Value(term, model.LONG)
                 ).term
             self.values[variable] = Value(term, last.type)
+
+    def _carried(self, first: Term, fields: list[str], trips: Term) -> Term:
+        """What earlier trips have made of a value, or of just some of its fields."""
+        if not fields:
+            return fresh("carried", first, trips, flags=RUNTIME | self.unsure)
+        for name in fields:
+            first = with_field(first, name, self._carried(field(first, name), [], trips))
+        return first
+
+    def _after(self, last: Term) -> Term:
+        return fresh("after", last, flags=RUNTIME | self.unsure, hides=TRIP)
 
     def _went_on(self, test: Expression, trips: Term) -> Term | None:
         """What the test of a `do` loop says of every trip but the first."""
@@ -186,6 +202,19 @@ class Loops(Launches):
         # A struct that is passed by value is written through the pointers that it holds.
         holds_pointers = variable.storage == "parameter" and not target.variable.type.is_reference
         return None if value and is_indirect and (holds_pointers or is_pointer(value)) else variable
+
+
+def _fields_set(changes: list[Node]) -> list[str]:
+    """The fields of a struct that a loop assigns, if that is all it does to it."""
+    names = []
+    for change in changes:
+        target = change.target if isinstance(change, model.Assign) else None
+        if not isinstance(target, model.Member) or not isinstance(target.base, model.Name):
+            return []
+        if target.base.variable.type.is_union or target.base.variable.type.element:
+            return []
+        names.append(target.name)
+    return list(dict.fromkeys(names))
 
 
 def _root(target: Expression) -> tuple[Expression, bool]:

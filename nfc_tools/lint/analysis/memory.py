@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from functools import reduce
 
-from nfc_tools.lint.analysis.algebra import apply, field, pointer, select, with_field
+from nfc_tools.lint.analysis.algebra import apply, field, is_unset, pointer, select, with_field
 from nfc_tools.lint.analysis.events import (
     Access,
     Declared,
@@ -139,8 +139,7 @@ class Memory(State):
             if value.type.element:
                 self.escape(value.term)
             region = region_of(place.address.args[0])
-            self._stores[region] += 1
-            self._last_stored[region] = value.term
+            self.note_stored(place, value.term)
             if region.op == "local":
                 self.values[region] = Value(value.term, UNKNOWN)
             self.access(place, "write", value.term, node)
@@ -154,6 +153,11 @@ class Memory(State):
         else:
             # Such as a reference to one of two places.
             self.escape(*(each.args[0] for each in walk(place.term) if each.op == "load"))
+
+    def note_stored(self, cell: Cell, value: Term) -> None:
+        region = region_of(cell.address.args[0])
+        self._stores[region] += 1
+        self._last_stored[region] = value
 
     def access(self, cell: Cell, mode: Mode, value: Term, node: Node) -> Access:
         base, offset = cell.address.args
@@ -215,6 +219,8 @@ class Memory(State):
         term = pointer(address.term, multiply(count.term, size_of(element)))
         for product in count.products:
             product.offsets = term.args[0]
+        if count.narrowing:
+            count.narrowing.offsets = term.args[0]
         return Value(term, address.type if address.type.kind == "pointer" else _pointer_to(element))
 
     def unknown(self, variable: Variable) -> Value:
@@ -239,6 +245,8 @@ class Memory(State):
             return
         if variable.storage != "local" and not kind.is_const:
             value = self.unknown(variable)
+        elif self._is_bare_struct(variable):
+            value = Value(make("undefined", label=variable, flags=RUNTIME), kind)
         elif initializer:
             value = self._initial_value(variable, initializer)
         elif not kind.is_const and (kind.kind in _SCALARS or _TYPE_PARAMETER.fullmatch(kind.name)):
@@ -249,6 +257,17 @@ class Memory(State):
             value = Value(fresh("result", flags=RUNTIME), kind)
         self.values[variable] = value
         self.record(Declared(variable, self.context, variable, value))
+
+    def _is_bare_struct(self, variable: Variable) -> bool:
+        """A struct of numbers that is declared with no initialiser."""
+        kind, initializer = variable.type, variable.initializer
+        if not self.trace.on_device or kind.kind != "record" or kind.is_union or not kind.record:
+            return False
+        if not isinstance(initializer, model.Construct) or initializer.arguments:
+            return False
+        is_plain = all(each.kind in _SCALARS for each in kind.record.fields.values())
+        is_set = kind.record.constructors or kind.record.defaults or not kind.record.fields
+        return is_plain and not is_set and self.trace.file.text(variable).endswith(variable.name)
 
     def _initial_value(self, variable: Variable, initializer: Expression) -> Value:
         was_folding = self.is_folding
@@ -369,7 +388,8 @@ def _updated(record: Term, path: tuple[str, ...], value: Term) -> Term:
         return value
     if path[0] == "[]":
         value = make("element", value, flags=DATA | UNSURE)
-        return with_field(record, "[]", value)
+        # Which fields that sets is not known.
+        return with_field(make("result", record) if is_unset(record) else record, "[]", value)
     return with_field(record, path[0], _updated(field(record, path[0]), path[1:], value))
 
 

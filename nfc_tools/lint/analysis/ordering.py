@@ -7,8 +7,10 @@ from nfc_tools.lint.analysis.terms import (
     DATA,
     ONE,
     THREAD,
+    UNSURE,
     atoms_of,
     axis_of,
+    flags_of,
     polynomial,
     remembered,
 )
@@ -28,6 +30,25 @@ def is_one_thread(trace: Trace, access: Access) -> bool:
     sides = (side for guard in guards if guard.op == "==" for side in guard.args)
     fixed = {axis_of(atom)[0] for side in sides for atom in atoms_of(side) if atom.op == "thread"}
     return fixed >= {axis for axis, size in zip("xyz", trace.block, strict=True) if size is not ONE}
+
+
+def goes_on_from_old(write: Access) -> bool:
+    """As `a[i] += x` does."""
+    loads = (each for each in write.value.args if each.op == "load")
+    is_own = any(each.args[0].args == (write.base, write.offset) for each in loads)
+    return is_own and write.value.op in ("sum", "real+", "max", "min")
+
+
+def counts_into_bins(write: Access) -> bool:
+    """`bins[key[i]]++`, where nothing gives each thread bins of its own."""
+    if write.mode != "write" or write.offset.flags & (THREAD | DATA | UNSURE) != THREAD | DATA:
+        return False
+    is_private = any(flags_of(atoms) & (THREAD | DATA) == THREAD for atoms in write.offset.parts)
+    is_picked = any(
+        guard.op == "==" and guard.flags & (THREAD | UNSURE) for guard in write.context.guards
+    )
+    others = [each for each in write.value.args if each.op != "real"]
+    return len(others) == 1 and goes_on_from_old(write) and not is_private and not is_picked
 
 
 def is_first_block_only(trace: Trace, access: Access) -> bool:

@@ -6,10 +6,10 @@ from math import inf
 
 from nfc_tools.lint.analysis.events import Invocation, KernelLaunch
 from nfc_tools.lint.analysis.interpreter import Interpreter
-from nfc_tools.lint.analysis.terms import flags_of
+from nfc_tools.lint.analysis.terms import Term, flags_of
 from nfc_tools.lint.analysis.trace import Runs, Trace
 from nfc_tools.lint.rule import File
-from nfc_tools.source.model import Function
+from nfc_tools.source.model import Function, Launch
 
 # A dispatch table launches one kernel in dozens of shapes. The first and the last two are run.
 _MAX_LAUNCHES = 4
@@ -25,10 +25,12 @@ def runs_of(file: File) -> Runs:
     # Callers mostly stand after what they call.
     for function in (each for each in reversed(file.functions) if each.side == "host"):
         limits = _checked_limits(function, runs.calls[function.name])
-        trace = Interpreter(Trace(runs, function, None), set("xyz")).run(limits)
-        runs.add(trace)
-        for launch in trace.all(KernelLaunch):
-            launches[launch.kernel].setdefault(_shape(launch), launch)
+        for instance in [(), *_instances(function, runs.calls[function.name])]:
+            trace = Interpreter(Trace(runs, function, None), set("xyz")).run(limits, instance)
+            runs.add(trace)
+            for launch in trace.all(KernelLaunch):
+                if not instance or (launch.kernel and _is_small(launch.kernel)):
+                    launches[launch.kernel].setdefault(_shape(launch), launch)
     inlined: set[Function] = set()
     kernels = [function for function in file.functions if function.side == "kernel"]
     own = set(kernels)
@@ -56,6 +58,20 @@ def _checked_limits(function: Function, calls: list[tuple[Trace, Invocation]]) -
             if checked and max(checked) < inf:
                 limits[position] = int(max(*checked, *(term.value or 0 for *_, term in given)))
     return limits
+
+
+def _instances(function: Function, calls: list[tuple[Trace, Invocation]]) -> list[tuple[Term, ...]]:
+    """The largest template arguments that a launcher is called with, which strain limits most."""
+    definition = function.definition
+    if not definition.template_values or not any(
+        isinstance(each, Launch) for each in definition.effects
+    ):
+        return []
+    given = (call.template_values for _, call in calls if call.function is function)
+    known = [
+        values for values in given if values and all(each.value is not None for each in values)
+    ]
+    return [max(known, key=lambda values: [each.value or 0 for each in values])] if known else []
 
 
 def _is_small(kernel: Function) -> bool:

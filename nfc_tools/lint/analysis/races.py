@@ -1,6 +1,7 @@
 """Races inside a block: accesses with no barrier between them, and two threads that collide."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -56,9 +57,14 @@ class Race(Struct):
             f"with {missing} in between",
             advice,
             tuple(notes),
-            # Every call of a helper that lacks a barrier shows the same two lines.
-            cause=None if is_in_accessor(first) else (first.node, second.node),
+            cause=self._cause(),
         )
+
+    def _cause(self) -> Hashable:
+        """One barrier mends a loop, and one mends all the calls of a helper."""
+        if self.wrapped:
+            return self.wrapped.node, self.first.context.calls
+        return None if is_in_accessor(self.first) else (self.first.node, self.second.node)
 
 
 @remembered

@@ -5,14 +5,15 @@ as a size argument, gets a stand-in that the `Scenario` chooses.
 """
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product, repeat
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import INTEGER_OPS
-from nfc_tools.lint.analysis.events import Access, Declared, Subscript
+from nfc_tools.lint.analysis.events import Access, Declared, Event, Subscript
+from nfc_tools.lint.analysis.ranges import MAX_BLOCK_SIZE
 from nfc_tools.lint.analysis.terms import (
     DATA,
     ONE,
@@ -172,29 +173,29 @@ def counters_in(*terms: Term) -> list[Term]:
 @remembered
 def _size_by_arrays(trace: Trace) -> int:
     """The block size that arrays with one element a thread suggest, or 0."""
+    direct = ((each, each.index, each.length.value or 0) for each in trace.all(Subscript))
+    return _least_step(direct) or min(_least_step(_through_pointers(trace)), MAX_BLOCK_SIZE)
+
+
+def _through_pointers(trace: Trace) -> Iterator[tuple[Event, Term, int]]:
+    sizes = {each.base: each.size.value for each in trace.all(Declared) if each.size}
+    for access in trace.all(Access):
+        index = exact_quotient(access.offset, access.size) if access.space == "shared" else None
+        if index and (size := access.size.value):
+            yield access, index, (sizes.get(access.base) or 0) // size
+
+
+def _least_step(uses: Iterable[tuple[Event, Term, int]]) -> int:
+    """Each use comes with its index, and the length of its array."""
     sizes = []
-    for subscript in trace.all(Subscript):
-        parts = subscript.index.parts
-        threads = [atoms for atoms in parts if flags_of(atoms) & THREAD]
-        is_for_all = not any(
-            guard.flags & (THREAD | RUNTIME) == THREAD for guard in subscript.context.guards
-        )
-        if (
-            is_for_all
-            and len(threads) == 1
-            and threads[0][0].op == "thread"
-            and parts[threads[0]] == 1
+    for use, index, length in uses:
+        threads = [atoms for atoms in index.parts if flags_of(atoms) & THREAD]
+        is_own = len(threads) == 1 and threads[0][0].op == "thread" and index.parts[threads[0]] == 1
+        if is_own and not any(
+            guard.flags & (THREAD | RUNTIME) == THREAD for guard in use.context.guards
         ):
             # The other parts of the index step from one block's worth of elements to the next.
-            sizes += [subscript.length.value or 0, *parts.values()]
-    if not sizes:
-        # The array is only reached through a pointer.
-        whole = {each.base: each.size.value for each in trace.all(Declared) if each.size}
-        for each in trace.all(Access):
-            index = exact_quotient(each.offset, each.size) if each.space == "shared" else None
-            if index and index.op == "thread" and each.size.value and not each.context.guards:
-                sizes.append((whole.get(each.base) or 0) // each.size.value)
-        sizes = [size for size in sizes if size <= 1024]
+            sizes += [length, *index.parts.values()]
     return min((size for size in sizes if size > 0 and size % WARP_SIZE == 0), default=0)
 
 

@@ -5,14 +5,16 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import reduce
 from math import inf, prod
 
-from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
+from nfc_tools.lint.analysis.algebra import ORDERINGS, apply, comparisons
 from nfc_tools.lint.analysis.events import Declared, Dim3, Event, KernelLaunch, Value
 from nfc_tools.lint.analysis.terms import (
     DATA,
+    ONE,
     RUNTIME,
     UNSURE,
     ZERO,
     Term,
+    add,
     constant,
     multiply,
     polynomial,
@@ -27,7 +29,7 @@ DEVICE_ALLOCATORS = ("cudaMalloc", "cudaMallocAsync", "cudaMallocPitch")
 
 _FEW = re.compile(
     r"(?!.*(?:dim|stride|len|head_?size))"
-    r"(?:.*(?:head|expert|channel_|group|split|layer|warp|thread|top_?k|beam|tile).*"
+    r"(?:.*(?:head|expert|channel_|group|split|layer|warp|thread|top_?k|beam|tile|tensors).*"
     r"|(?:block|grid)_?(?:size|[xyz])\d*|nh|[xyz])",
     re.IGNORECASE,
 )
@@ -87,7 +89,38 @@ def is_multiple(guards: Iterable[Term], count: Term, divisor: Term) -> bool:
 
 
 def rounded_up(term: Term) -> tuple[Term, Term] | None:
-    """The `n` and `d` of `(n + d - 1) / d` and of `(n - 1) / d + 1`."""
+    """The `n` and `d` of a division that rounds up, in any of the usual forms."""
+    return _padded(term) or _with_remainder(term) or _by_ceiling(term)
+
+
+def _with_remainder(term: Term) -> tuple[Term, Term] | None:
+    """`n / d + (n % d != 0)`, also as a choice."""
+    tests = (
+        [term.args[0]]
+        if term.op == "select"
+        else [each for each in term.args if each.op in ("!=", "<")]
+    )
+    rests = (side for test in tests for side in test.args if side.op == "%")
+    for rest in rests if term.op in ("select", "sum") else ():
+        floor = apply("/", *rest.args)
+        if term.op == "sum" and subtract(term, floor) in tests:
+            return rest.args[0], rest.args[1]
+        if term.op == "select" and set(term.args[1:]) == {floor, add(floor, ONE)}:
+            return rest.args[0], rest.args[1]
+    return None
+
+
+def _by_ceiling(term: Term) -> tuple[Term, Term] | None:
+    """`ceil(n / 256.0)`."""
+    term = term.args[0] if term.op == "truncate" else term
+    if term.op != "ceil" or term.args[0].op != "real/":
+        return None
+    count, divisor = term.args[0].args
+    return count, constant(int(divisor.label)) if isinstance(divisor.label, float) else divisor
+
+
+def _padded(term: Term) -> tuple[Term, Term] | None:
+    """`(n + d - 1) / d` and `(n - 1) / d + 1`."""
     has_one = term.parts.get((), 0) == 1
     quotient = subtract(term, constant(1)) if has_one else term
     if quotient.op != "/":
@@ -143,6 +176,18 @@ def sources_of(trace: Trace, term: Term, through: Iterable[str]) -> Iterator[Ter
             inputs = {"select": term.args[1:], "real/": term.args[:1]}.get(term.op, term.args)
         pending += [each for each in inputs if each not in seen]
         seen.update(inputs)
+
+
+def wide_arguments(trace: Trace) -> set[Term]:
+    """The values of the parameters that have 64 bits, and that the launch does not fill from 32."""
+    parameters = trace.function.definition.parameters
+    given = dict(zip(parameters, trace.launch.arguments if trace.launch else (), strict=False))
+    return {
+        each.value.term
+        for each in trace.all(Declared)[: len(parameters)]
+        if each.variable.type.size == 8
+        and not (each.variable in given and given[each.variable].is_widened)
+    }
 
 
 def is_allocated(term: Term) -> bool:

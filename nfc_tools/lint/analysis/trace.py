@@ -40,6 +40,8 @@ class Trace:
         self.escaped: set[Term] = set()
         # The calls in this function that lead to a helper past the limits of a run.
         self.unfollowed: list[Node] = []
+        # For the value of a variable at the start of a trip, its value at the end.
+        self.next_trip: dict[Term, Term] = {}
         self.block: Dim3 = (ONE, ONE, ONE)
         self._ranges: dict[tuple[Term, ...], Ranges] = {}
 

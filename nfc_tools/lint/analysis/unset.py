@@ -4,10 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from math import prod
 
-from nfc_tools.lint.analysis.events import Access, Barrier, Branch, Declared, region_of
+from nfc_tools.lint.analysis.events import (
+    Access,
+    Barrier,
+    Branch,
+    Declared,
+    Exit,
+    Repeat,
+    region_of,
+)
+from nfc_tools.lint.analysis.ordering import goes_on_from_old
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample, counters_in
-from nfc_tools.lint.analysis.shapes import is_exact
-from nfc_tools.lint.analysis.terms import THREAD, UNSURE, Term, walk
+from nfc_tools.lint.analysis.shapes import is_divisibility_known, is_exact, sizes_in
+from nfc_tools.lint.analysis.terms import RUNTIME, THREAD, UNSURE, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source.model import Variable
 
@@ -39,8 +48,10 @@ def unset_shared(trace: Trace) -> Iterator[tuple[Variable, Access, str]]:
         # An object of a library's class is filled by that library.
         if not accesses or any(each.is_collective or "::" in each.type.name for each in accesses):
             continue
-        if all(_goes_on_from_old(each, base) for each in writes):
+        if all(map(goes_on_from_old, writes)):
             yield array.variable, accesses[0], ""
+        elif read := _past_the_data(trace, accesses):
+            yield array.variable, read, ""
         elif array.size and 0 < (array.size.value or 0) <= _MAX_BYTES:
             yield from ((array.variable, *each) for each in _in_a_gap(trace, accesses, writes))
 
@@ -49,12 +60,37 @@ def _is_exchange(trace: Trace, access: Access) -> bool:
     return access.mode == "atomic" and "Exch" in trace.file.text(access.node)
 
 
-def _goes_on_from_old(write: Access, base: Term) -> bool:
-    """As `a[i] += x` does."""
-    loads = (each for each in write.value.args if each.op == "load")
-    return write.value.op in ("sum", "real+") and any(
-        each.args[0].args == (base, write.offset) for each in loads
+def _past_the_data(trace: Trace, accesses: list[Access]) -> Access | None:
+    """Only the threads that have data fill their slots, and nothing later heeds that limit."""
+    fill, *later = accesses
+    own = fill.context.guards[len(trace.launch.context.guards) if trace.launch else 0 :]
+    if fill.mode != "write" or len(own) != 1 or own[0].op != "<" or not fill.offset.flags & THREAD:
+        return None
+    index, size = own[0].args
+    if not index.flags & THREAD or size.flags != RUNTIME or not later or later[0].mode != "read":
+        return None
+    if is_divisibility_known(fill.context.guards, size) or (
+        trace.launch and size in trace.launch.block
+    ):
+        return None
+    read = next(
+        (each for each in later if each.mode == "read" and each.offset is not fill.offset), None
     )
+    after = trace.between(fill, None)
+    tests = [each.condition for each in after if isinstance(each, Branch | Repeat)]
+    guards = [
+        guard
+        for each in after[1:]
+        if isinstance(each, Access)
+        for guard in each.context.guards[len(fill.context.guards) - 1 :]
+    ]
+    offsets = [each.offset for each in later]
+    is_heeded = sizes_in(size) & sizes_in(*tests, *guards, *offsets)
+    # Those that have no data may have left.
+    has_left = any(
+        isinstance(each, Exit) and not each.context.calls for each in trace.between(None, fill)
+    )
+    return None if is_heeded or has_left else read
 
 
 def _in_a_gap(

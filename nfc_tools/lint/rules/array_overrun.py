@@ -30,7 +30,7 @@ void launch(const float* in, float* out) { stage<<<1, 256>>>(in, out); }
 """
 
 from collections.abc import Iterator
-from math import inf
+from math import gcd, inf
 
 from nfc_tools.lint.analysis.algebra import comparisons
 from nfc_tools.lint.analysis.events import Access, KernelLaunch, Subscript, space_of
@@ -77,13 +77,24 @@ def check(trace: Trace) -> Iterator[Fault]:
             text = trace.file.quote(subscript.node)
             message = f"thread {thread} takes index {index} of {length} in {text}"
             advice = "test the index, or make the array larger"
-            yield Fault(subscript.node, message, advice, called_from(subscript))
+            yield Fault(
+                subscript.node, message, advice, called_from(subscript), cause=subscript.base
+            )
+        elif _is_clamped_to_length(trace, subscript, length):
+            message = (
+                f"the index in {trace.file.quote(subscript.node)} can equal the length of {length}"
+            )
+            yield Fault(
+                subscript.node, message, "the last index is one less", called_from(subscript)
+            )
         elif not thread and (most := _allowed_by_launch(trace, subscript)) >= length:
             message = (
                 f"the launcher lets the index in {trace.file.quote(subscript.node)} reach {most}"
             )
             advice = f"keep it below the length of {length}, or make the array larger"
-            yield Fault(subscript.node, message, advice, called_from(subscript))
+            yield Fault(
+                subscript.node, message, advice, called_from(subscript), cause=subscript.base
+            )
     if trace.launch:
         yield from _past_dynamic_size(trace, trace.launch)
 
@@ -116,6 +127,20 @@ def _outside(trace: Trace, subscript: Subscript, length: int) -> tuple[str, int]
     return None
 
 
+def _is_clamped_to_length(trace: Trace, subscript: Subscript, length: int) -> bool:
+    """An index from the data that is limited, but to one too many."""
+    index = subscript.index
+    if not index.flags & DATA or index.op == "sum" or index.flags & UNSURE:
+        return False
+    limits = [
+        *subscript.context.guards,
+        *(each for each in walk(index, stop=("load",)) if each.op == "min"),
+    ]
+    is_named = any(side.value == length for each in limits for side in each.args)
+    is_excluded = any(guard.op == "!=" and index in guard.args for guard in limits)
+    return is_named and not is_excluded and trace.ranges(subscript).most(index) == length
+
+
 def _allowed_by_launch(trace: Trace, subscript: Subscript) -> int:
     """The most that the index can be, where that is set by a limit in the launcher. Else 0."""
     launch, index = trace.launch, subscript.index
@@ -128,6 +153,10 @@ def _allowed_by_launch(trace: Trace, subscript: Subscript) -> int:
     elif len(related) == 1 and related[0].op == "<" and related[0].args[0] is index:
         limit = related[0].args[1]
     else:
+        return 0
+    # Ranges do not see how cases exclude each other.
+    cases = (guard for guard in launch.context.guards if guard.op == "or")
+    if sizes_in(limit) & sizes_in(*cases) or any(term.op == "select" for term in walk(limit)):
         return 0
     most = trace.ranges(launch).most(limit)
     is_known = limit.flags & RUNTIME and most < inf and not has_unknown_constant(limit)
@@ -175,7 +204,15 @@ def _beyond(trace: Trace, launch: KernelLaunch, access: Access, provided: Term) 
     counters = counters_in(*terms)
     is_limit_tested = trace.ranges(access).most(access.offset) == provided.value
     is_block_known = is_limit_tested or all(each.value for each in launch.block)
-    is_open = has_unknown_constant(*terms, *own) or not is_block_known
+    ops = {term.op for term in walk(*terms, *own)}
+    # Whatever the element type is, a count of elements is too few bytes.
+    is_in_bytes = gcd(*provided.parts.values()) > 1 or provided.value is not None
+    is_open = (
+        bool(ops & {"template", "block_size"})
+        or ("sizeof" in ops and is_in_bytes)
+        or not is_block_known
+    )
+    is_open = is_open or len({term for term in walk(*terms) if term.op == "sizeof"}) > 1
     if is_open or any(term.flags & (DATA | UNSURE | BLOCK) for term in terms):
         return None
     if len(counters) > 1 or not sizes_in(*terms) <= sizes_in(provided):

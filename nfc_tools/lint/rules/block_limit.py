@@ -29,7 +29,7 @@ import re
 from collections.abc import Iterator
 from functools import reduce
 
-from nfc_tools.lint.analysis.events import KernelLaunch
+from nfc_tools.lint.analysis.events import KernelLaunch, Repeat
 from nfc_tools.lint.analysis.ranges import MAX_BLOCK_SIZE
 from nfc_tools.lint.analysis.shapes import (
     distinct,
@@ -66,8 +66,35 @@ def check(trace: Trace) -> Iterator[Fault]:
         elif 0 < (bound := _bound(trace, launch)) < (threads.value or 0):
             message = f"a block of {threads.value} threads is past the kernel's bound of {bound}"
             yield Fault(launch.node, message, "raise `__launch_bounds__`", severity="error")
+        elif _doubles_without_limit(trace, launch):
+            message = f"the block doubles to cover the data, and can pass {MAX_BLOCK_SIZE:,}"
+            yield Fault(launch.node, message, _HELP)
         elif threads.flags & RUNTIME and trace.ranges(launch).most(threads) > MAX_BLOCK_SIZE:
             yield from _unbounded(trace, launch)
+
+
+def _doubles_without_limit(trace: Trace, launch: KernelLaunch) -> bool:
+    size = launch.block[0]
+    if size.op != "after" or trace.ranges(launch).most(size) <= MAX_BLOCK_SIZE:
+        return False
+    for loop in trace.all(Repeat):
+        test = loop.condition
+        if (
+            test.op == "<"
+            and test.args[0].op == "<<"
+            and trace.next_trip.get(test.args[0]) is size.args[0]
+        ):
+            limit = test.args[1]
+            is_open = trace.ranges(launch).most(
+                limit
+            ) > MAX_BLOCK_SIZE and not is_capped_at_run_time(launch, limit)
+            return (
+                is_open
+                and limit.op == "symbol"
+                and not _CHOSEN.search(name_of(limit))
+                and not _SMALL.search(name_of(limit))
+            )
+    return False
 
 
 def _bound(trace: Trace, launch: KernelLaunch) -> int:

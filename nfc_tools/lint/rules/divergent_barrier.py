@@ -35,7 +35,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import conjuncts
-from nfc_tools.lint.analysis.divergence import Fork, forks_before
+from nfc_tools.lint.analysis.divergence import Fork, forks_before, runs_at_own_pace
 from nfc_tools.lint.analysis.events import Access, Barrier, Repeat, nested
 from nfc_tools.lint.analysis.sampling import (
     DISTINCT_UNKNOWNS,
@@ -85,6 +85,8 @@ def check(trace: Trace) -> Iterator[Fault]:
 
 def _splits_block(trace: Trace, fork: Fork) -> bool:
     condition = fork.condition
+    if isinstance(fork.event, Repeat) and runs_at_own_pace(trace, fork.event):
+        return True
     if not trace.ranges(fork.event).varies(condition):
         return False
     launched = dict(zip("xyz", trace.launch.block, strict=True)) if trace.launch else {}

@@ -33,12 +33,14 @@ __global__ void total(const float* data, float* sum) {
 from collections import defaultdict
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import comparisons, conjuncts
+from nfc_tools.lint.analysis.algebra import comparisons
 from nfc_tools.lint.analysis.events import Access, Branch, Repeat
 from nfc_tools.lint.analysis.ordering import (
     ORDERS_BLOCK,
     ORDERS_GRID,
     between,
+    counts_into_bins,
+    goes_on_from_old,
     has_barrier,
     has_blocks,
     is_first_block_only,
@@ -121,42 +123,28 @@ def _start(offset: Term) -> Term:
 
 def _lost_update(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:
     """`out[i] += x`, where those that bring different `x` share an `i`."""
-    old = [each for each in others if each.mode == "read" and each.offset is write.offset]
-    if write.value.op not in ("sum", "real+", "max", "min") or not any(
-        each.value in write.value.args for each in old
+    if (
+        not goes_on_from_old(write)
+        or flags_of((write.base, write.offset, *write.context.guards)) & UNSURE
     ):
         return
-    place = (write.base, write.offset, *write.context.guards)
-    if flags_of(place) & UNSURE:
-        return
     if write.offset.flags & DATA:
-        is_count = len(write.value.args) == 1 and write.offset.flags & THREAD
-        who = "threads that meet in one bin" if is_count else ""
+        who = "threads that meet in one bin" if counts_into_bins(write) else ""
     else:
-        # A loop that starts at the thread's number leaves the rest of its test to every thread.
-        loops = {each for loop in write.context.loops for each in conjuncts(loop.condition)}
-        picks = (g for g in write.context.guards if g not in loops and not _is_bounds_test(g))
-        apart = set(walk(write.base, write.offset, *picks))
-        brought = (
-            term for term in walk(write.value, stop=("exchange", "reduce")) if term not in apart
-        )
-        ops = {term.op for term in brought}
+        picks = (guard for guard in write.context.guards if not _is_bounds_test(guard))
+        apart = {
+            term.op for term in walk(write.base, write.offset) if term.op in ("block", "thread")
+        }
+        apart |= {term.op for term in walk(*picks)}
+        is_shared_by_threads = "thread" not in apart and write.value.flags & THREAD
         who = (
             "blocks"
-            if "block" in ops
-            else "threads" if "thread" in ops and write.value.flags & THREAD else ""
+            if "block" not in apart and has_blocks(trace)
+            else "threads" if is_shared_by_threads else ""
         )
-        if not who and _has_other_blocks(trace, apart):
-            who = "blocks"
     if who:
         message = f"{who} update this at once, and all but one update can be lost"
         yield Fault(write.node, message, "use an atomic, such as `atomicAdd`")
-
-
-def _has_other_blocks(trace: Trace, apart: set[Term]) -> bool:
-    """Whether blocks read different inputs, though nothing in `apart` tells them apart."""
-    is_told_apart = any(term.op == "block" for term in apart)
-    return not is_told_apart and has_blocks(trace)
 
 
 def _is_bounds_test(guard: Term) -> bool:

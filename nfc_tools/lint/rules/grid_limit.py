@@ -100,4 +100,8 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
     is_given = extent.op == "call" and name_of(extent) == "size"
     is_wide = not is_given and any(cut.value.term is extent for cut in trace.all(Narrowing))
     names = names_of(trace, sizes)
-    return (is_wide or is_product) and not all(map(_FEW.search, names))
+    if set(names) == {"size"}:
+        names = names_of(trace, [extent])
+    return (is_wide or is_product or is_validated(launch, extent)) and not all(
+        map(_FEW.search, names)
+    )

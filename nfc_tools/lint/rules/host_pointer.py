@@ -32,10 +32,11 @@ from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import pointer
 from nfc_tools.lint.analysis.events import Invocation, KernelLaunch, Value
-from nfc_tools.lint.analysis.shapes import is_allocated
+from nfc_tools.lint.analysis.shapes import is_allocated, name_of
 from nfc_tools.lint.analysis.terms import ZERO
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
+from nfc_tools.source.model import UNKNOWN
 
 _HOST_ALLOCATORS = ("malloc", "calloc", "std::vector::data")
 _ROLES = ("destination", "source")
@@ -49,10 +50,29 @@ def check(trace: Trace) -> Iterator[Fault]:
     elif not trace.on_device and all(c.name != "cudaHostRegister" for c in trace.all(Invocation)):
         for launch in trace.all(KernelLaunch):
             for position, argument in enumerate(launch.arguments, start=1):
-                if _side(argument) == "host":
+                if any(_side(each) == "host" for each in _with_fields(argument)):
                     message = f"argument {position} of this launch points to host memory"
                     yield Fault(launch.node, message, "copy it to memory from `cudaMalloc`")
         yield from _copies(trace)
+
+
+def _with_fields(value: Value) -> Iterator[Value]:
+    """A kernel may leave alone some pointers of a large struct, but hardly one to a local array."""
+    yield value
+    record, seen = value.term, set()
+    while record.op == "with":
+        is_pointer = (
+            value.type.record
+            and value.type.record.fields.get(str(record.label), UNKNOWN).kind == "pointer"
+        )
+        if (
+            is_pointer
+            and record.label not in seen
+            and record.args[1].op in ("pointer", "reference")
+        ):
+            yield Value(record.args[1], UNKNOWN)
+        seen.add(record.label)
+        record = record.args[0]
 
 
 def _references(trace: Trace) -> Iterator[Fault]:
@@ -86,6 +106,8 @@ def _side(value: Value) -> str:
     base = pointer(value.term, ZERO).args[0]
     if base.op == "local" or (base.op == "call" and base.label in _HOST_ALLOCATORS):
         return "host"
+    if base.op == "call" and base.label in ("data", "data_ptr") and base.args:
+        return "host" if name_of(base.args[0]) in ("sizes", "strides", "cpu") else ""
     # A class may have an `operator new` that gives managed memory.
     if base.op == "call" and base.label == "new":
         return "host" if value.type.element and not value.type.element.record else ""

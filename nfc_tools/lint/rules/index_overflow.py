@@ -1,7 +1,7 @@
 """An index or a size is computed in 32 bits, and wraps on large tensors.
 
 The rule warns where the code shows that 64 bits were meant: the product is widened only after it
-has been computed, the same factor is widened elsewhere, or a factor was cut down from 64 bits. It
+has been computed, a product like it is widened elsewhere, or a factor was cut down from 64 bits. It
 also warns where the launcher's own range checks let the product wrap. Any other product of runtime
 sizes that offsets global memory is advice.
 
@@ -30,6 +30,7 @@ __global__ void clear_rows(float* data, int width) {
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import permutations
@@ -46,7 +47,7 @@ from nfc_tools.lint.analysis.events import (
     space_of,
 )
 from nfc_tools.lint.analysis.ranges import INT_MAX
-from nfc_tools.lint.analysis.shapes import is_few, is_validated, scale_within
+from nfc_tools.lint.analysis.shapes import is_few, is_validated, scale_within, wide_arguments
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
@@ -65,6 +66,7 @@ from nfc_tools.source.model import Binary, Function, Node, Variable
 
 _HELP = "cast the first factor to a 64-bit type"
 _SMALL = 4096
+_MAX_SIBLINGS = 32
 # What makes a factor run over a whole tensor, and not just count one of its extents.
 _SPREAD = BLOCK | DATA | TRIP
 _MEMORY_CALL = re.compile(r"alloc|mem(?:cpy|set)", re.IGNORECASE)
@@ -139,11 +141,35 @@ class _Evidence:
             if cut and cut.how != "cast" and self._is_wide_index(cut):
                 note = (cut.node, "a 64-bit index is cut to 32 bits here")
                 return Fault(product.node, message, "keep the index in a 64-bit type", (note,))
+        if is_global and (sibling := self._widened_alike(product, monomials)):
+            note = (sibling, "a product of the same size is widened first here")
+            return Fault(product.node, message, _HELP, (note,), cause=self._cause(monomials))
         if sibling := self._widened_by_launcher.get(product.term):
             return Fault(product.node, message, _HELP, ((sibling, "here it has 64 bits"),))
         is_likely = is_spread and (self._splits_work(product) or self._passes_checks(monomials))
         severity: Severity = "warning" if is_likely else "advice"
         return Fault(product.node, f"{message}, and wraps past 2^31", _HELP, severity=severity)
+
+    def _widened_alike(self, product: Product, monomials: list[list[Term]]) -> Node | None:
+        """A product in the same function that is cast to 64 bits, and is no larger."""
+        largest = max(monomials, key=len)
+        sizes = {atom for atom in largest if not atom.flags & _SPREAD}
+        if not (flags_of(largest) & (BLOCK | DATA) if self._trace.on_device else len(largest) > 2):
+            return None
+        for wide in self._cast_products[product.context.function][:_MAX_SIBLINGS]:
+            for atoms in wide.term.parts:
+                own = {atom for atom in atoms if atom.flags & RUNTIME and not atom.flags & _SPREAD}
+                if len(atoms) > 1 and own and own == sizes & own and len(own) >= min(len(sizes), 2):
+                    return wide.node
+        return None
+
+    @cached_property
+    def _cast_products(self) -> dict[Function, list[Product]]:
+        found = defaultdict(list)
+        for each in self._wide_products.values():
+            if each.left.is_widened or each.right.is_widened:
+                found[each.context.function].append(each)
+        return found
 
     def _cause(self, monomials: list[list[Term]]) -> Hashable:
         """The index that needs 64 bits. Declaring it so mends all of its products."""
@@ -248,20 +274,10 @@ class _Evidence:
         trace = self._trace
         grid = trace.launch.grid[1:] if trace.launch else ()
         is_flat = all(extent is ONE for extent in (*trace.block[1:], *grid))
-        declared = trace.all(Declared) if is_flat and not trace.strided_loops else []
-        parameters = (each for each in declared if each.variable.storage == "parameter")
-        counts = {each.value.term for each in parameters if _is_wide(each)}
+        counts = wide_arguments(trace) if is_flat and not trace.strided_loops else set()
         tests = comparisons(branch.condition for branch in self._trace.all(Branch))
         sides = (pair for test in tests for pair in (test.args, test.args[::-1]))
         return [index for index, limit in sides if limit in counts]
-
-
-def _is_wide(parameter: Declared) -> bool:
-    """Whether a parameter has 64 bits, and its launch does not fill it from 32."""
-    source = parameter.value.term.label
-    return all(
-        each.type.size == 8 for each in (parameter.variable, source) if isinstance(each, Variable)
-    )
 
 
 def _may_wrap(trace: Trace, product: Product) -> bool:

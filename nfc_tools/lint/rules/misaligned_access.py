@@ -30,8 +30,8 @@ __global__ void copy_four(const float* in, float* out) {
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import pointer
-from nfc_tools.lint.analysis.events import Declared, Reinterpretation, Repeat, Subscript
+from nfc_tools.lint.analysis.algebra import conjuncts, pointer
+from nfc_tools.lint.analysis.events import Branch, Declared, Reinterpretation, Repeat, Subscript
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample
 from nfc_tools.lint.analysis.shapes import (
     has_unknown_constant,
@@ -167,7 +167,13 @@ def _multiple(atoms: tuple[Term, ...], coefficient: int) -> int:
 
 
 def _handles_remainders(trace: Trace, sizes: set[Term]) -> bool:
-    """Whether a scalar loop takes the elements that are left after the last whole vector."""
+    """Whether scalar code takes the elements that are left after the last whole vector."""
+    tests = (
+        branch.condition for branch in trace.all(Branch) if branch.then and not branch.otherwise
+    )
+    for test in (each for condition in tests for each in conjuncts(condition) if each.op == "!="):
+        if test.args[0].op == "%" and test.args[0].args[0] in sizes and test.args[1] is ZERO:
+            return True
     for loop in trace.all(Repeat):
         for first, _ in loop.strides.values():
             rounded = (term for term in walk(first.term) if term.op in ("/", "%", "&"))

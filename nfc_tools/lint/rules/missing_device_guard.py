@@ -35,7 +35,7 @@ from nfc_tools.lint.analysis.trace import Runs, Trace
 from nfc_tools.lint.rule import Fault, File
 
 _GUARD = re.compile(r"(?:CUDA|Device|Stream)Guard|DEVICE_GUARD|[sS]et_?[dD]evice")
-_EXPORT = re.compile(rb'\.def\(\s*"\w+",\s*&?(?:\w+::)*(\w+)')
+_EXPORT = re.compile(rb'\.def\(\s*"\w+",\s*(?:[\w:]+\(\s*)?&?(?:\w+::)*(\w+)')
 _TENSOR = re.compile(r"\b(?:at|torch)::Tensor\b")
 
 

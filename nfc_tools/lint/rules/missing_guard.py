@@ -4,7 +4,8 @@ The rule looks for inconsistency, not for the mere absence of a test:
 
 - an index is tested against a size for one access, and used untested for another;
 - the launcher rounds the grid up, and the kernel never tests the index;
-- only the first of a thread's elements is tested, or only the start of a tile.
+- only the first of a thread's elements is tested, or only the start of a tile;
+- a row is tested against the number of columns.
 
 A clamped index, a grid of exactly one block a row, and a size that is checked to be a multiple of
 the tile need no test.
@@ -29,11 +30,13 @@ __global__ void scale(const float* in, float* out, int n) {
 ```
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from math import gcd
 
 from nfc_tools.lint.analysis.algebra import comparisons
 from nfc_tools.lint.analysis.events import Access, Declared
+from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.shapes import (
     is_divisibility_known,
     is_multiple,
@@ -72,7 +75,13 @@ def check(trace: Trace) -> Iterator[Fault]:
         return
     accesses = [each for each in trace.global_accesses if not each.offset.flags & UNSURE]
     reported: set[Term | Node] = set()
-    for find in (_tested_elsewhere, _never_tested, _only_first_tested, _only_tile_tested):
+    for find in (
+        _tested_elsewhere,
+        _never_tested,
+        _only_first_tested,
+        _only_tile_tested,
+        _tested_crosswise,
+    ):
         for access, cause, reason in find(trace, accesses):
             # One missing test leaves many accesses open, and the first is enough to show it.
             is_new = access.base not in reported and cause not in reported
@@ -164,7 +173,7 @@ def _only_first_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect
         tests = [test for test in comparisons(access.context.guards) if test.flags & BLOCK]
         for index, size in _bounds_of(access) if len(tests) == 1 else ():
             rest = subtract(access.offset, multiply(index, access.size))
-            takes_several = gcd(*index.parts.values()) > 1
+            takes_several = gcd(*index.parts.values()) > 1 or _has_gaps(trace, index)
             if (
                 size not in counts
                 or not takes_several
@@ -175,6 +184,32 @@ def _only_first_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect
             is_beyond = rest.parts and trace.ranges(access).most(rest) > 0
             if is_beyond and launch and not is_divisibility_known(access.context.guards, size):
                 yield access, launch.node, "only the thread's first element is tested"
+
+
+def _has_gaps(trace: Trace, index: Term) -> bool:
+    """Whether a block's tile has more elements than the block has threads."""
+    tiles = [k for atoms, k in index.parts.items() if len(atoms) == 1 and atoms[0].op == "block"]
+    within = parts_where(index, lambda flags: not flags & BLOCK)
+    return len(tiles) == 1 and bool(within.flags & THREAD) and Ranges().most(within) + 1 < tiles[0]
+
+
+def _tested_crosswise(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
+    """The index along one axis is tested against the size that another axis is sized for."""
+    launch = trace.launch
+    rounded = zip("xyz", map(rounded_up, launch.grid), strict=True) if launch else ()
+    counts = {axis: found[0] for axis, found in rounded if found}
+    for access in accesses if launch and len(set(counts.values())) > 1 else ():
+        limits = defaultdict(set)
+        for guard in access.context.guards:
+            blocks = (
+                [each for each in walk(guard) if each.op == "block"] if guard.flags & BLOCK else []
+            )
+            for block in blocks:
+                is_plain = guard.op == "<" and len(blocks) == 1
+                limits[axis_of(block)[0]].add(guard.args[1] if is_plain else guard)
+        for axis, count in counts.items():
+            if launch and limits[axis] and limits[axis] <= set(counts.values()) - {count}:
+                yield access, launch.node, f"the grid's {axis} is for another size than is tested"
 
 
 def _only_tile_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:

@@ -2,8 +2,9 @@
 
 The rule warns where a launcher takes a 64-bit count of elements, sizes its grid for it, and hands
 it to a 32-bit parameter; and where it cuts a size that it has checked, or that of a whole tensor,
-and its kernel widens it again. Any other size or stride that is narrowed without a cast or a range
-check is advice.
+and its kernel widens it again. In a kernel it finds a 32-bit grid-stride loop over a 64-bit count,
+and a row's 64-bit offset kept in 32 bits. Any other size or stride that is narrowed without a cast
+or a range check is advice.
 
 Wrong:
 
@@ -33,19 +34,28 @@ void launch(float* out, size_t count) {
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import KernelLaunch, Narrowing, Product
+from nfc_tools.lint.analysis.events import KernelLaunch, Narrowing, Product, space_of
 from nfc_tools.lint.analysis.ranges import INT_MAX
-from nfc_tools.lint.analysis.shapes import is_validated, name_of, rounded_up
-from nfc_tools.lint.analysis.terms import ONE, Term, walk
+from nfc_tools.lint.analysis.shapes import (
+    is_few,
+    is_validated,
+    name_of,
+    rounded_up,
+    scale_within,
+    wide_arguments,
+)
+from nfc_tools.lint.analysis.terms import BLOCK, ONE, THREAD, Term, flags_of, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 # What grows with a whole tensor, and not with one of its extents.
 _WHOLE = re.compile(r"^numel$|^n?bytes$|total|batch_stride|stride_batch", re.IGNORECASE)
+_STRIDE = re.compile(r"stride|pitch|^ld\w?$", re.IGNORECASE)
 _SIZE = re.compile(r"numel|size|bytes|stride|count|elem|len|total|^n[be]?$|^num", re.IGNORECASE)
 
 
 def check(trace: Trace) -> Iterator[Fault]:
+    yield from _narrow_counters(trace)
     for cut in trace.all(Narrowing):
         term = cut.value.term
         if cut.how == "cast":
@@ -53,6 +63,7 @@ def check(trace: Trace) -> Iterator[Fault]:
         is_count = term.op == "symbol" and term in _element_counts(trace)
         is_meant_wide = is_validated(cut, term) or _WHOLE.search(name_of(term))
         is_count = is_count or bool(is_meant_wide and _is_widened_again(trace, term))
+        is_count = is_count or _is_row_offset(trace, cut)
         if (is_count or _is_size(term)) and trace.ranges(cut).most(term) > 2 * INT_MAX + 1:
             yield Fault(
                 cut.node,
@@ -60,6 +71,37 @@ def check(trace: Trace) -> Iterator[Fault]:
                 "keep it in a 64-bit type, or check its range first",
                 severity="warning" if is_count else "advice",
             )
+
+
+def _narrow_counters(trace: Trace) -> Iterator[Fault]:
+    """A grid-stride loop over a 64-bit count, whose index wraps before it gets there."""
+    wide = wide_arguments(trace) if trace.strided_loops else set()
+    counts = {each for each in wide if not is_few(trace, each)}
+    for loop in trace.strided_loops:
+        test = loop.condition
+        if (
+            test.op != "<"
+            or test.args[1] not in counts
+            or trace.ranges(loop).most(test.args[1]) <= INT_MAX
+        ):
+            continue
+        for variable, (first, _) in loop.strides.items():
+            is_index = first.term.flags & THREAD and scale_within(test.args[0], first.term)
+            if is_index and first.type.kind == "int" and first.type.size == 4:
+                message = f"`{variable.name}` has 32 bits, but counts up to a 64-bit size"
+                yield Fault(variable, message, "give it a 64-bit type", cause=test.args[1])
+
+
+def _is_row_offset(trace: Trace, cut: Narrowing) -> bool:
+    """`int start = row * stride`, where the stride has 64 bits."""
+    if cut.offsets is None or space_of(cut.offsets) != "global":
+        return False
+    return any(
+        flags_of(atoms) & BLOCK
+        and any(_STRIDE.search(name_of(atom)) for atom in atoms)
+        and not any(is_few(trace, atom) for atom in atoms)
+        for atoms in cut.value.term.parts
+    )
 
 
 def _element_counts(trace: Trace) -> list[Term]:

@@ -27,9 +27,9 @@ __global__ void fold(float* data) {
 
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
+from nfc_tools.lint.analysis.algebra import CONDITIONS, ORDERINGS, comparisons
 from nfc_tools.lint.analysis.divergence import Fork, forks_before
-from nfc_tools.lint.analysis.events import Barrier, Branch
+from nfc_tools.lint.analysis.events import Barrier, Branch, space_of
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, WARP_SIZE, Block, Sample
 from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_divisibility_known, is_exact
 from nfc_tools.lint.analysis.terms import (
@@ -39,8 +39,10 @@ from nfc_tools.lint.analysis.terms import (
     TRIP,
     UNSURE,
     Term,
+    atoms_of,
     axis_of,
     subtract,
+    walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, called_from
@@ -52,6 +54,14 @@ _HELP = "let the whole warp make the call, or take the mask from `__ballot_sync`
 def check(trace: Trace) -> Iterator[Fault]:
     forks = dict(forks_before(trace))
     for call in trace.all(Barrier):
+        if call.mask and call.mask.op in CONDITIONS:
+            yield Fault(
+                call.node,
+                "the mask is a condition",
+                "the mask comes first",
+                called_from(call),
+                "error",
+            )
         if call.mask is None or call.mask.value is None:
             continue
         mask = call.mask.value & _ALL_LANES
@@ -87,6 +97,8 @@ def _lanes_absent(trace: Trace, call: Barrier, fork: Fork) -> Fault | None:
         if len(lanes) in (0, len(_lanes(trace, []))):
             return None
         is_likely = True
+    elif isinstance(fork.event, Branch) and _tests_own_element(condition):
+        is_likely = True
     elif _tests_lane_against_size(condition):
         if is_divisibility_known(call.context.guards, condition):
             return None
@@ -104,6 +116,18 @@ def _lanes_absent(trace: Trace, call: Barrier, fork: Fork) -> Fault | None:
 
 def _is_exact(condition: Term) -> bool:
     return is_exact(condition) and not condition.flags & TRIP
+
+
+def _tests_own_element(condition: Term) -> bool:
+    """Whether each lane looks at a different element of global memory."""
+    loads = (term for term in walk(condition, stop=("load", "exchange", "/")) if term.op == "load")
+    addresses = (load.args[0].args for load in loads)
+    offsets = (offset for base, offset in addresses if space_of(base) == "global")
+    return any(
+        atom.op == "thread" and axis_of(atom)[0] == "x"
+        for offset in offsets
+        for atom in atoms_of(offset)
+    )
 
 
 def _tests_lane_against_size(condition: Term) -> bool:

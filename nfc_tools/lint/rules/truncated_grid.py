@@ -2,8 +2,9 @@
 
 The rule warns where the kernel tests its index, and so expects a partial tile, and where the
 launcher checks the size but not its divisibility. It also finds a quotient that can be rounded down
-to zero and is then divided by. A divisibility check or a launch for the remainder settles the
-matter. Other truncating divisions are advice.
+to zero and is then divided by, and a grid that counts on larger tiles than the kernel takes. A
+divisibility check or a launch for the remainder settles the matter. Other truncating divisions are
+advice.
 
 Wrong:
 
@@ -44,7 +45,18 @@ from nfc_tools.lint.analysis.shapes import (
     rounded_up,
     sizes_in,
 )
-from nfc_tools.lint.analysis.terms import BLOCK, RUNTIME, TRIP, Term, atoms_of, walk
+from nfc_tools.lint.analysis.terms import (
+    BLOCK,
+    DATA,
+    ONE,
+    RUNTIME,
+    TRIP,
+    UNSURE,
+    Term,
+    atoms_of,
+    axis_of,
+    walk,
+)
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
@@ -59,6 +71,7 @@ def check(trace: Trace) -> Iterator[Fault]:
     for launch in trace.all(KernelLaunch):
         for floor in (floor for extent in launch.grid for floor in _floors(extent)):
             yield from _truncated(trace, launch, floor)
+        yield from _short_tiles(trace, launch)
     grids = set(walk(*(extent for launch in trace.all(KernelLaunch) for extent in launch.grid)))
     for division in trace.all(Division):
         divisor = division.divisor.term
@@ -83,7 +96,11 @@ def _truncated(trace: Trace, launch: KernelLaunch, floor: Term) -> Iterator[Faul
         return
     if not any(run.strided_loops for run in runs):
         harm = "a remainder gets no thread"
-    elif is_promised and _can_be_zero(trace, launch, floor):
+    elif (
+        is_promised
+        and _can_be_zero(trace, launch, floor)
+        and all(e.op != "max" for e in launch.grid)
+    ):
         harm = "a small input gets no block"
     else:
         return
@@ -102,6 +119,38 @@ def _truncated(trace: Trace, launch: KernelLaunch, floor: Term) -> Iterator[Faul
     )
 
 
+def _short_tiles(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
+    """The grid counts on each block for more elements than the kernel gives it."""
+    runs = [
+        run for run in trace.kernel_traces(launch) if run.launch is launch and not run.strided_loops
+    ]
+    for axis, rounding in zip("xyz", map(rounded_up, launch.grid), strict=True):
+        if not runs or not rounding or not (tile := rounding[1].value) or not rounding[0].flags:
+            continue
+        guards = {guard for access in runs[0].global_accesses for guard in access.context.guards}
+        tests = [
+            each
+            for each in comparisons(guards)
+            if each.flags & BLOCK and sizes_in(each) & sizes_in(rounding[0])
+        ]
+        steps = {
+            (
+                test.args[0].parts.get((atom,))
+                if test.args[1] is rounding[0] and atom.op == "block"
+                else None
+            )
+            for test in tests
+            for atom in walk(test)
+            if atom.op == "grid_size" or (atom.op == "block" and axis_of(atom)[0] == axis)
+        }
+        is_plain = not any(
+            test.args[0].flags & (UNSURE | DATA) or sizes_in(test.args[0]) for test in tests
+        )
+        if is_plain and len(steps) == 1 and 0 < (step := steps.pop() or 0) < tile:
+            message = f"the grid has a block for every {tile} elements, but a block takes {step}"
+            yield Fault(launch.node, message, "divide by the number that one block takes")
+
+
 def _can_be_zero(trace: Trace, event: Event, quotient: Term) -> bool:
     is_divisible = is_divisibility_known(event.context.guards, quotient.args[0])
     return not is_divisible and trace.ranges(event).of(quotient)[0] < 1
@@ -118,6 +167,8 @@ def _floors(term: Term) -> Iterator[Term]:
         is_hardware = any(_PROCESSORS.match(name) or "max" in name.lower() for name in names)
         if numerator.flags & RUNTIME and not is_padded and not is_hardware:
             yield term
+    elif term.op == "max" and ONE in term.args:
+        yield from _floors(term.args[term.args[0] is ONE])
     elif term.op in ("ceil", "truncate") or (term.op == "sum" and len(term.parts) == 1):
         for atom in term.args:
             yield from _floors(atom)

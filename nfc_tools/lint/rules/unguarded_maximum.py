@@ -53,16 +53,16 @@ def check(trace: Trace) -> Iterator[Fault]:
         if not divisor.flags & DATA or division.divisor.type.kind == "int":
             continue
         sources = list(sources_of(trace, divisor, _KEEP_ZERO))
-        ops = {term.op for term in sources}
-        is_maximum = (
-            "abs" in ops and bool(ops & {"max", "reduce"}) and not ops.isdisjoint(_REDUCTIONS)
-        )
+        ops = [term.op for term in sources]
+        is_of_group = ops.count("abs") > 1 or any(op in (*_REDUCTIONS, "load") for op in ops)
+        is_maximum = "abs" in ops and ("max" in ops or "reduce" in ops) and is_of_group
         if is_maximum and not any(map(_is_floor, sources)) and not _is_tested(trace, sources):
             yield Fault(
                 division.node,
                 "this divides by a largest magnitude, which is zero if every element is",
                 "give the maximum a floor, as in `fmaxf(peak, 1e-12f)`, or test it",
                 called_from(division),
+                cause=trace.function,
             )
 
 

@@ -1,8 +1,8 @@
 """A value that was never set reaches global memory.
 
-The rule finds a kernel that accumulates into memory fresh from `cudaMalloc`, or into shared memory
-that it has not cleared; a read of a shared element that no thread writes; and a local variable or
-array that is not set on some path.
+The rule finds a kernel that accumulates into memory fresh from `cudaMalloc` or `torch::empty`, or
+into shared memory that it has not cleared; a read of a shared element that no thread writes; and a
+local variable, struct or array that is not set on some path.
 
 That path must depend on the data or on a bounds test, and the store must not be guarded by a
 related test. An array that is filled by a helper, by CUB or by inline assembly counts as set.
@@ -28,17 +28,20 @@ __global__ void gather(const float* table, const int* ids, float* out) {
 ```
 """
 
+import re
 from collections.abc import Iterable, Iterator
 
 from nfc_tools.lint.analysis.algebra import comparisons
 from nfc_tools.lint.analysis.events import Access, Event, Invocation, KernelLaunch
-from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, is_allocated
+from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, is_allocated, name_of
 from nfc_tools.lint.analysis.terms import DATA, RUNTIME, THREAD, UNSURE, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.analysis.unset import unset_shared
 from nfc_tools.lint.rule import Fault, site
 from nfc_tools.source.model import Variable
 
+_EMPTY = re.compile(r"(?:at|torch|paddle)::empty(?:_like)?|new_empty")
+_LOOKS_ONLY = re.compile(r"(?:mutable_)?data(?:_ptr)?|size|stride|numel|scalar_type|options|device")
 # What these give does not show which of their inputs were used.
 _HIDING = ("load", "result", "exchange", "reduce", "call", "atomic", "field", "with", "pointer")
 
@@ -66,24 +69,35 @@ def _unset_shared(trace: Trace) -> Iterator[Fault]:
 def _fresh_allocations(trace: Trace) -> Iterator[Fault]:
     fresh: dict[Term, Invocation] = {}
     for event in trace.events:
-        if not isinstance(event, Invocation | KernelLaunch):
-            continue
-        for position, argument in enumerate(event.arguments if fresh else ()):
-            for term in walk(argument.term):
-                allocation = fresh.pop(term.args[0], None) if is_allocated(term) else None
-                is_launch = isinstance(event, KernelLaunch) and term is argument.term
-                if allocation and is_launch and (use := _accumulation(trace, event, position)):
+        if isinstance(event, KernelLaunch):
+            for position, argument in enumerate(event.arguments if fresh else ()):
+                allocation = fresh.get(_allocation(argument.term))
+                if allocation and (use := _accumulation(trace, event, position)):
                     yield Fault(
                         event.node,
                         f"the kernel adds to argument {position + 1}, which was never initialised",
-                        "clear it first, with cudaMemsetAsync",
+                        "clear it first, or allocate it as zeros",
                         (
                             (allocation.node, "it is allocated here"),
                             (use.node, "and added to here"),
                         ),
                     )
-        if isinstance(event, Invocation) and event.name in DEVICE_ALLOCATORS:
+        if isinstance(event, Invocation | KernelLaunch) and not _LOOKS_ONLY.fullmatch(event.name):
+            # Whatever else is given the memory may fill it.
+            given = [each.term for each in event.arguments]
+            given += [event.result] if isinstance(event, Invocation) else []
+            for term in walk(*given) if fresh else ():
+                fresh.pop(term, None)
+        if isinstance(event, Invocation) and (
+            event.name in DEVICE_ALLOCATORS or _EMPTY.fullmatch(event.name)
+        ):
             fresh[event.result] = event
+
+
+def _allocation(address: Term) -> Term:
+    """The call that an address came from, if it is the start of an allocation."""
+    is_of_tensor = address.op == "call" and _LOOKS_ONLY.fullmatch(name_of(address)) and address.args
+    return address.args[0] if is_allocated(address) or is_of_tensor else address
 
 
 def _accumulation(trace: Trace, launch: Event, position: int) -> Access | None:
@@ -94,7 +108,8 @@ def _accumulation(trace: Trace, launch: Event, position: int) -> Access | None:
         accesses = [each for each in run.global_accesses if each.base.label in parameters]
         if accesses and accesses[0].mode != "write":
             written = (each.value for each in accesses if each.mode == "write")
-            if accesses[0].mode == "atomic" or accesses[0].value in walk(*written):
+            is_sum = accesses[0].mode == "atomic" and "Exch" not in run.file.text(accesses[0].node)
+            if is_sum or accesses[0].value in walk(*written, stop=("select",)):
                 return accesses[0]
     return None
 

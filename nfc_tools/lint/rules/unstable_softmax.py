@@ -48,7 +48,10 @@ def check(trace: Trace) -> Iterator[Fault]:
     uses += [(call.node, call.result.args[0]) for call in calls if call.result.op == "log"]
     for node, total in uses:
         sources = list(sources_of(trace, total, _SUMMING))
-        if any(term.op in ("exchange", "after", "reduce") for term in sources):
+        ops = [term.op for term in sources]
+        if {"exchange", "after", "reduce"}.intersection(ops) or (
+            "real+" in ops and ops.count("load") > 1
+        ):
             for term in (each for each in sources if each in raw):
                 yield Fault(
                     exponentials[term].node,

@@ -1,8 +1,9 @@
 """Work goes to the default stream in a function that has a stream of its own.
 
 It then runs out of order with the caller's work. The rule covers launches, `cuda*Async` calls,
-`cub::Device*` and Thrust. A function has a stream if it takes or fetches one, takes an object that
-holds one, belongs to a class that does, or takes PyTorch tensors.
+`cub::Device*`, Thrust, the project's own launchers, and a `cudaMemset` for a launch on another
+stream. A function has a stream if it takes or fetches one, takes an object that holds one, belongs
+to a class that does, or takes PyTorch or Paddle tensors.
 
 `--fix` passes the stream where the function has exactly one, as a parameter.
 
@@ -26,15 +27,16 @@ void launch(float* data, cudaStream_t stream) {
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import islice, takewhile
 
+from nfc_tools.lint.analysis.algebra import pointer
 from nfc_tools.lint.analysis.events import Declared, Event, Invocation, KernelLaunch, Value
 from nfc_tools.lint.analysis.shapes import name_of
-from nfc_tools.lint.analysis.terms import ZERO, remembered, walk
+from nfc_tools.lint.analysis.terms import ZERO, Term, remembered, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Edit, Fault, span_of
-from nfc_tools.source.model import Node, Record, Type, Variable
+from nfc_tools.source.model import Function, Node, Number, Record, Type, Variable
 
 # How many arguments come before the stream.
 _ASYNCHRONOUS = {
@@ -51,7 +53,7 @@ _THRUST_ALGORITHM = re.compile(
     r"|scatter|unique|remove|count|m(?:in|ax)_element|(?:low|upp)er_bound|tabulate)\w*"
 )
 _STREAM_MEMBER = re.compile(r"(?:m_|_|get_?|cuda_?)*stream_?", re.IGNORECASE)
-_FRAMEWORK = re.compile(r"(?:at|torch)::Tensor|.*(?:GPU|CUDA|Cuda)(?:Device)?Context")
+_FRAMEWORK = re.compile(r"(?:at|torch|paddle)::Tensor|.*(?:GPU|CUDA|Cuda)(?:Device)?Context")
 _FETCHES_STREAM = re.compile(r"(?:^|CUDA|_)[sS]tream$")
 _MAX_CANDIDATES = 128
 _JOINS = ("cudaDeviceSynchronize", "cudaStreamWaitEvent", "cudaEventRecord")
@@ -61,7 +63,7 @@ def check(trace: Trace) -> Iterator[Fault]:
     if trace.on_device:
         return
     for event in trace.events:
-        what = _on_default_stream(event)
+        what = _on_default_stream(trace, event)
         if what and (source := _stream_in_scope(trace, event)):
             yield Fault(
                 event.node,
@@ -69,24 +71,34 @@ def check(trace: Trace) -> Iterator[Fault]:
                 "pass the stream, so that the work stays in order with the caller's",
                 (source,),
                 fix=_passing(trace, event, source[0]),
-                # The arms of a dispatch launch instances of one kernel.
-                cause=(
-                    (trace, event.name)
-                    if isinstance(event, KernelLaunch) and event.template_values
-                    else None
-                ),
+                cause=_cause(trace, event),
             )
 
 
-def _on_default_stream(event: Event) -> str:
+def _cause(trace: Trace, event: Event) -> Hashable:
+    """A dispatch launches instances of one kernel, and a file's launchers follow one convention."""
     if isinstance(event, KernelLaunch):
-        is_default = len(event.configuration) < 4 or event.configuration[3].term is ZERO
-        return "this launch" if is_default and not event.context.calls[1:] else ""
+        return (trace.function, event.name) if event.template_values else None
+    is_own = isinstance(event, Invocation) and event.function in trace.runs.of_function
+    return trace.file if is_own else None
+
+
+def _has_no_stream(launch: KernelLaunch) -> bool:
+    return len(launch.configuration) < 4 or launch.configuration[3].term is ZERO
+
+
+def _on_default_stream(trace: Trace, event: Event) -> str:
+    if isinstance(event, KernelLaunch):
+        return "this launch" if _has_no_stream(event) and not event.context.calls[1:] else ""
     if not isinstance(event, Invocation) or not event.arguments:
         return ""
     name, arguments = event.name, event.arguments
     if name in _ASYNCHRONOUS:
         is_default = all(stream.term is ZERO for stream in arguments[_ASYNCHRONOUS[name] :])
+    elif event.function:
+        is_default = not event.context.calls and _is_default_launcher(trace, event, event.function)
+    elif name == "cudaMemset":
+        is_default = pointer(arguments[0].term, ZERO).args[0] in _given_to_streams(trace)
     elif "cub::Device" in name:
         # With no storage, CUB only works out how much it needs.
         is_default = arguments[0].term is not ZERO and not any(map(_is_stream, arguments))
@@ -95,11 +107,47 @@ def _on_default_stream(event: Event) -> str:
         is_policy = name_of(first.term) in ("thrust::device", "thrust::cuda::par")
         made_by = {name_of(term) for term in walk(first.term)}
         is_default = (
-            is_policy or "device_ptr" in first.type.name or "device_pointer_cast" in made_by
+            is_policy
+            or "device_ptr" in first.type.name
+            or "device_pointer_cast" in made_by
+            or any(
+                "device_vector" in each.variable.type.name
+                for each in trace.all(Declared)
+                if first.term.args[:1] == (each.value.term,)
+            )
         )
     else:
         return ""
     return f"`{name}`" if is_default else ""
+
+
+def _is_default_launcher(trace: Trace, call: Invocation, function: Function) -> bool:
+    """Whether its stream argument is left out or null, or it has none and launches without one."""
+    # With no storage, a call only asks how much it needs.
+    if call.arguments[0].term is ZERO and not any(
+        _is_stream_type(each.type) for each in function.definition.parameters[:1]
+    ):
+        return False
+    for position, parameter in enumerate(function.definition.parameters):
+        if _is_stream_type(parameter.type):
+            if position < len(call.arguments):
+                return call.arguments[position].term is ZERO
+            return isinstance(parameter.initializer, Number)
+    runs = trace.runs.of_function.get(function, [])[:1]
+    launches = [(run, launch) for run in runs for launch in run.all(KernelLaunch)]
+    # A launcher with a stream of its own is reported itself, and one that waits is in order.
+    return bool(launches) and all(
+        _has_no_stream(launch) and not _candidates(run)[1] and not _stream_in_scope(run, launch)
+        for run, launch in launches
+    )
+
+
+@remembered
+def _given_to_streams(trace: Trace) -> set[Term]:
+    """The arrays that launches on a stream take, unless the function waits for the device."""
+    launches = [each for each in trace.all(KernelLaunch) if not _has_no_stream(each)]
+    given = (value.term for launch in launches for value in launch.arguments if value.type.element)
+    return set() if _candidates(trace)[1] else {pointer(term, ZERO).args[0] for term in given}
 
 
 def _stream_in_scope(trace: Trace, event: Event) -> tuple[Node, str] | None:

@@ -72,7 +72,8 @@ void floor_before_ceil(float* data, int n) {
   fill<<<(int)ceil(n / 256), 256>>>(data, n);  // expect: truncated-grid
 }
 void at_least_one(float* data, int n) {
-  fill<<<std::max(1, n / 256), 256>>>(data, n);
+  strided<<<std::max(1, n / 256), 256>>>(data, n);
+  fill<<<std::max(1, n / 256), 256>>>(data, n);  // expect: truncated-grid
 }
 void adjusted(float* data, int n) {
   int blocks = n / 256;
