@@ -1,6 +1,7 @@
 """Runs every rule on one file. It runs in a worker, and its result is cached."""
 
 import gc
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -57,6 +58,8 @@ def crashed(job: Job) -> Outcome:
 @cache
 def _prepare_worker() -> None:
     sys.setrecursionlimit(_RECURSION_LIMIT)
+    # libclang prints a page on each crash that it survives. What matters is in the outcome.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     # A run makes objects by the million and drops none, so garbage is only collected after it.
     gc.disable()
     gc.freeze()

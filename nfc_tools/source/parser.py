@@ -15,7 +15,7 @@ from msgspec import Struct
 from nfc_tools.source import limits
 from nfc_tools.source.lexical import without_comments
 from nfc_tools.source.model import Span
-from nfc_tools.source.native import TranslationUnit
+from nfc_tools.source.native import ParseFailed, TranslationUnit
 from nfc_tools.source.outline import unused_parts
 from nfc_tools.source.stubs import Stubs
 
@@ -63,6 +63,15 @@ class Parse(Struct):
 
 
 def parse(request: Request, extra_flags: Sequence[str] = ()) -> Parse:
+    try:
+        return _parse(request, extra_flags)
+    except ParseFailed:
+        # clang can crash as it deduces a class's template arguments from unchecked values. C++14
+        # deduces none, and takes most later syntax as an extension.
+        return _parse(request, [*extra_flags, "-std=c++14"])
+
+
+def _parse(request: Request, extra_flags: Sequence[str]) -> Parse:
     """Parses again for as long as the errors teach of new foreign names."""
     code = {path: without_comments(content) for path, content in request.contents.items()}
     stubs = Stubs({path: _as_plain_cxx(text) for path, text in code.items()})

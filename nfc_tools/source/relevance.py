@@ -10,7 +10,7 @@ from nfc_tools.source.outline import macros_of, reach
 
 _SIGN = re.compile(
     rb"<<\s?<|cu(?:da|b\b|blas|dnn|[A-Z])|CU|thrust|[sS]tream|Tensor|[lL]aunch|LAUNCH|[kK]ernel"
-    rb"|dim3|[aA]lloc|Idx\.|__device__|DISPATCH|##"
+    rb"|dim3|grid|block|[aA]lloc|Idx\.|__device__|DISPATCH|##"
 )
 
 

@@ -214,6 +214,35 @@ def test_a_crash_in_libclang_loses_only_its_own_file(workspace, lint, monkeypatc
     assert "crashed" in result.problems[0].message
 
 
+def test_faults_of_one_cause_are_one_finding_until_one_is_suppressed(workspace, lint):
+    source = "/// @param a First.\n/// @param b Second.{}\n/// @param c Third.\nvoid f(int x);\n"
+    workspace.write("a.h", source.format(""))
+    [finding] = lint().findings
+    assert [place.line for place in (finding, *finding.notes)] == [1, 2, 3]
+    workspace.write("a.h", source.format(" nfc: ignore-file[documented-parameter]"))
+    assert lint().findings == []
+
+
+def test_a_header_keeps_the_helpers_that_a_file_reaches_through_macros(workspace, lint):
+    workspace.write(
+        "a.cuh",
+        "__device__ void unused() {\n#pragma unroll\n for (;;) {}\n#define SIZE 128\n}\n"
+        "__device__ void put(float* s) { s[threadIdx.x] = threadIdx.x; }\n"
+        "#define PUT(s) put(s)\n",
+    )
+    kernel = "__global__ void k(float* x) { __shared__ float s[SIZE]; PUT(s); *x = s[127]; }"
+    workspace.write("a.cu", f'#include "a.cuh"\n{kernel}\n')
+    assert places(lint("a.cu")) == [("a.cu", 2, "shared-race")]
+
+
+def test_a_kernel_that_a_macro_defines_is_read(workspace, lint):
+    workspace.write(
+        "a.h", "#define BODY { }\n#define KERNEL(name) __global__ void name(int& n) BODY\n"
+    )
+    workspace.write("a.cu", '#include "a.h"\nKERNEL(k)\n')
+    assert [rule for *_, rule in places(lint("a.cu"))] == ["host-pointer"]
+
+
 def test_unread_code_is_reported(workspace):
     source = """
         #include <other/library.h>

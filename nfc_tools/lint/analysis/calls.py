@@ -243,7 +243,7 @@ class Calls(Library):
                 return None
             wanted = len(callee.args)
             fitting.sort(key=lambda each: abs(len(each.definition.template_values) - wanted))
-            fitting.sort(key=lambda each: _mismatches(each, given))
+            fitting.sort(key=lambda each: mismatches(each, given))
         return fitting[0] if fitting else None
 
     def can_run(self, function: Function, call: Node) -> bool:
@@ -330,6 +330,7 @@ class Calls(Library):
                 self.places[parameter] = arguments[position].place
             else:
                 written, _, value = arguments[position]
+                self.trace.parameter_names.setdefault(value.term, parameter.name)
                 self.values[parameter] = self.convert(value, parameter.type, written, "argument")
 
 
@@ -341,7 +342,7 @@ def _is_complete_launch(effect: Node) -> bool:
     return not isinstance(grid, model.Name) or grid.variable.storage != "parameter"
 
 
-def _mismatches(function: Function, given: list[Type]) -> int:
+def mismatches(function: Function, given: list[Type]) -> int:
     count = 0
     for parameter, actual in zip(function.definition.parameters, given, strict=False):
         wanted = parameter.type

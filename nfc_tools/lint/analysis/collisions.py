@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, partial
 from itertools import product
+from math import prod
 
 from msgspec import Struct
 
@@ -103,7 +104,8 @@ class Collisions:
         one = _Side(first.offset, first.size, (*first.context.guards, *ends_known), finished)
         other = _Side(substitute(second.offset, shifted, TRIP), second.size, tuple(guards))
         if first.is_collective or second.is_collective:
-            is_reuse = first.mode == "read" and second.mode == "write"
+            has_warps = prod(self._block(EQUAL_UNKNOWNS).extents.values()) > WARP_SIZE
+            is_reuse = first.mode == "read" and second.mode == "write" and has_warps
             return Collision(("0", str(WARP_SIZE)), False) if is_reuse else None
         if _is_own_data(first, one, second, other) or _is_unsure(one, other):
             return None

@@ -117,6 +117,8 @@ class Product(Event, eq=False):
     is_divided: bool = False
     # Whether it is added to a product that has 64 bits.
     is_beside_wide: bool = False
+    # Whether it is only the number of a row, which a 64-bit stride then multiplies.
+    is_row: bool = False
 
 
 class Narrowing(Event, eq=False):

@@ -7,14 +7,14 @@ from functools import partial
 from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import conjuncts, field, negate, pointer, substitute
-from nfc_tools.lint.analysis.calls import template_values
+from nfc_tools.lint.analysis.calls import mismatches, template_values
 from nfc_tools.lint.analysis.events import Dim3, KernelLaunch, Value
 from nfc_tools.lint.analysis.objects import Objects
 from nfc_tools.lint.analysis.state import Slot
 from nfc_tools.lint.analysis.terms import ZERO, Term, make
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source import model
-from nfc_tools.source.model import UNKNOWN, FunctionName, Node, Span, Type
+from nfc_tools.source.model import UNKNOWN, Function, FunctionName, Node, Span, Type
 
 _DIM3 = Type("record", "dim3")
 # Nested dispatch macros copy one launch hundreds of times.
@@ -68,7 +68,7 @@ class Launches(Objects):
     ) -> None:
         callee = self._chosen(callee)
         arguments = [value for _, value in given]
-        kernel = self.target(callee, [value.type for value in arguments])
+        kernel = self._kernel(callee, [value.type for value in arguments])
         parameters = kernel.definition.parameters if kernel else []
         for index, (parameter, (written, value)) in enumerate(zip(parameters, given, strict=False)):
             converted = self.convert(value, parameter.type, written, "argument")
@@ -84,6 +84,20 @@ class Launches(Objects):
         )
         for each in _by_block_size(launch):
             self.record(each)
+
+    def _kernel(self, callee: Term, given: list[Type]) -> Function | None:
+        """None where it is not known which of several kernels of one name is meant."""
+        kernel = self.target(callee, given)
+        twins = self.trace.runs.kernels_named.get(kernel.name, {}).values() if kernel else ()
+        rivals = [each for each in twins if len(each.definition.parameters) == len(given)]
+        if len(rivals) < 2:
+            return kernel
+        if any(each.element and each.element.kind == "unknown" for each in given):
+            return None
+        scores = sorted(
+            (mismatches(each, given), each.is_template, at) for at, each in enumerate(rivals)
+        )
+        return None if scores[0][:2] == scores[1][:2] else rivals[scores[0][2]]
 
     def _chosen(self, callee: Term) -> Term:
         """Of the kernels that a pointer may name, the first that the path here allows."""

@@ -233,9 +233,8 @@ class Operations(Memory):
                 for product in narrow.products:
                     product.is_beside_wide |= max(map(len, wide.term.parts), default=0) > 1
                     product.is_beside_wide |= wide.term.op == "load" and operator == "+"
-            left, right = self.convert(left, kind, node, "operand"), self.convert(
-                right, kind, node, "operand"
-            )
+                    product.is_row |= operator == "*" and bool(wide.term.flags & RUNTIME)
+            left, right = (self.convert(each, kind, node, "operand") for each in (left, right))
         # What is subtracted is no larger than what it is taken from.
         products = left.products + right.products * (operator != "-") if operator in "+-*" else ()
         if operator == "/":

@@ -8,6 +8,7 @@ from math import inf, prod
 from nfc_tools.lint.analysis.algebra import ORDERINGS, apply, comparisons
 from nfc_tools.lint.analysis.events import Declared, Dim3, Event, KernelLaunch, Value
 from nfc_tools.lint.analysis.terms import (
+    BLOCK,
     DATA,
     ONE,
     RUNTIME,
@@ -44,9 +45,14 @@ def sizes_in(*terms: Term) -> set[Term]:
 
 def is_few(trace: Trace, size: Term) -> bool:
     """Whether a size's name says that it counts something of which models have few."""
-    return size.op != "block" and any(
-        map(_FEW.fullmatch, (name_of(size), *names_of(trace, [size])))
+    names = [name_of(size), *names_of(trace, [size])]
+    if len(given := trace.parameter_names.get(size, "")) > 1:
+        names.append(given)
+    # The number of a block's tile runs over the whole tensor.
+    is_position = size.op == "block" or (
+        size.flags & BLOCK and any("tile" in each for each in names)
     )
+    return not is_position and any(map(_FEW.fullmatch, names))
 
 
 def is_divisibility_known(guards: Iterable[Term], *terms: Term) -> bool:

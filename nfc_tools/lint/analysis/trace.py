@@ -16,7 +16,7 @@ from nfc_tools.lint.analysis.events import (
 from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.terms import ONE, Term
 from nfc_tools.lint.rule import File
-from nfc_tools.source.model import Function, Node
+from nfc_tools.source.model import Function, Node, Span
 
 E = TypeVar("E", bound=Event)
 
@@ -42,6 +42,8 @@ class Trace:
         self.unfollowed: list[Node] = []
         # For the value of a variable at the start of a trip, its value at the end.
         self.next_trip: dict[Term, Term] = {}
+        # What helpers call the values that they are given.
+        self.parameter_names: dict[Term, str] = {}
         self.block: Dim3 = (ONE, ONE, ONE)
         self._ranges: dict[tuple[Term, ...], Ranges] = {}
 
@@ -102,6 +104,10 @@ class Runs:
         self.of_function: dict[Function | None, list[Trace]] = defaultdict(list)
         # The calls that host code makes, by the name that is called.
         self.calls: dict[str, list[tuple[Trace, Invocation]]] = defaultdict(list)
+        # Overloads and specialisations, by place: each side of `__CUDA_ARCH__` may hold a copy.
+        self.kernels_named: dict[str, dict[Span, Function]] = defaultdict(dict)
+        for each in (each for each in file.functions if each.side == "kernel"):
+            self.kernels_named[each.name].setdefault(each.origin.span(), each)
         self.launchers: dict[KernelLaunch | None, Trace] = {}
 
     def release(self) -> None:

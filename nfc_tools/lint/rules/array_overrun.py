@@ -200,6 +200,8 @@ def _beyond(trace: Trace, launch: KernelLaunch, access: Access, provided: Term) 
         return "0" if all(guard.flags & (THREAD | TRIP) for guard in own) else None
     used = {term for term in walk(end) if term.op in ("thread", "trip")}
     guards = [guard for guard in own if not guard.flags & BLOCK and used & set(walk(guard))]
+    if any(guard.flags & DATA and used & set(walk(guard)) for guard in own):
+        return None
     terms = (end, provided, *guards)
     counters = counters_in(*terms)
     is_limit_tested = trace.ranges(access).most(access.offset) == provided.value

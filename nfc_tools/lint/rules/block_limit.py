@@ -126,9 +126,8 @@ def _unbounded(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
         yield Fault(launch.node, message, "the order is `<<<blocks, threads>>>`")
     elif _is_sized_by_data(trace, launch) and not _is_clamped(launch):
         message = f"the block is sized by the data, and can pass {MAX_BLOCK_SIZE:,} threads"
-        yield Fault(
-            launch.node, message, _HELP, where_set(trace, launch.configuration[1], "the block")
-        )
+        notes = where_set(trace, launch.configuration[1], "the block")
+        yield Fault(launch.node, message, _HELP, notes, cause=frozenset(sizes_in(*launch.block)))
 
 
 def _is_sized_by_data(trace: Trace, launch: KernelLaunch) -> bool:

@@ -36,7 +36,7 @@ from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import conjuncts
 from nfc_tools.lint.analysis.divergence import Fork, forks_before, runs_at_own_pace
-from nfc_tools.lint.analysis.events import Access, Barrier, Repeat, nested
+from nfc_tools.lint.analysis.events import Access, Barrier, Exit, Repeat, nested
 from nfc_tools.lint.analysis.sampling import (
     DISTINCT_UNKNOWNS,
     EQUAL_UNKNOWNS,
@@ -59,6 +59,8 @@ def check(trace: Trace) -> Iterator[Fault]:
             continue
         fork = next((fork for fork in forks if _splits_block(trace, fork)), None)
         if fork is None or fork.event in reported or _tests_block_shape(fork, barrier):
+            continue
+        if fork.exit and _leaves_as_one(fork.condition, fork.exit):
             continue
         if fork.exit is None:
             reported.add(fork.event)
@@ -123,6 +125,13 @@ def _halves_block(trace: Trace, fork: Fork) -> bool:
         if all(len(set(holds[at : at + count])) == 1 for at in range(0, len(holds), count)):
             return False
     return True
+
+
+def _leaves_as_one(condition: Term, jump: Exit) -> bool:
+    """In `if (n == 0 && t == 0) ...; else if (n == k) return;` all threads leave, or none."""
+    last = jump.context.guards[-1]
+    tested = (side for case in condition.args for side in case.args) if condition.op == "or" else ()
+    return last.op == "==" and not last.flags & THREAD and last.args[0] in tested
 
 
 def _tests_block_shape(fork: Fork, barrier: Barrier) -> bool:

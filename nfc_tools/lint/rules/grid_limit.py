@@ -43,7 +43,7 @@ from nfc_tools.lint.rule import Fault
 
 # Names of counts that stay small, and names that say nothing.
 _FEW = re.compile(
-    r"head|expert|batch|sample|group|split|partition|chan|layer|stream|^n(?:um)?_?seq|^(?:bsz|size|.{0,2})$|\d",
+    r"head|expert|batch|sample|group|split|partition|beam|chan|layer|stream|^n(?:um)?_?seq|^(?:bsz|size|.{0,2})$|\d",
     re.IGNORECASE,
 )
 _TILE = 8
@@ -77,15 +77,14 @@ def _is_checked(launch: KernelLaunch, extent: Term) -> bool:
 
 
 def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, other: Term) -> bool:
-    if extent.value is not None:
+    is_other_clamped = trace.ranges(launch).most(other) in (MAX_GRID_YZ, MAX_GRID_YZ + 1)
+    if extent.value is not None or (other.flags & RUNTIME and is_other_clamped):
         return True
     divisors = (term.args[1].value or _TILE for term in walk(extent) if term.op == "/")
     is_tiled = any(divisor >= _TILE for divisor in divisors)
     if is_tiled and not is_validated(launch, extent):
         return False
     if launch.grid[0] is ONE:
-        return True
-    if other.flags & RUNTIME and trace.ranges(launch).most(other) in (MAX_GRID_YZ, MAX_GRID_YZ + 1):
         return True
     runs = trace.kernel_traces(launch)
     if any(axis in loop.grid_axes for run in runs for loop in run.strided_loops):
@@ -102,6 +101,5 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
     names = names_of(trace, sizes)
     if set(names) == {"size"}:
         names = names_of(trace, [extent])
-    return (is_wide or is_product or is_validated(launch, extent)) and not all(
-        map(_FEW.search, names)
-    )
+    is_large = is_wide or is_product or is_validated(launch, extent)
+    return is_large and not all(map(_FEW.search, names))

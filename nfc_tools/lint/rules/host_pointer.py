@@ -38,7 +38,8 @@ from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 from nfc_tools.source.model import UNKNOWN
 
-_HOST_ALLOCATORS = ("malloc", "calloc", "std::vector::data")
+# With the number of arguments, which tells a function from an allocator's method of the same name.
+_HOST_ALLOCATORS = (("malloc", 1), ("calloc", 2), ("std::vector::data", 1))
 _ROLES = ("destination", "source")
 # The sides of the destination and of the source, by the value of cudaMemcpyKind.
 _SIDES = {1: ("device", "host"), 2: ("host", "device"), 3: ("device", "device")}
@@ -104,7 +105,9 @@ def _copies(trace: Trace) -> Iterator[Fault]:
 def _side(value: Value) -> str:
     """Where a pointer points, if that is known."""
     base = pointer(value.term, ZERO).args[0]
-    if base.op == "local" or (base.op == "call" and base.label in _HOST_ALLOCATORS):
+    if base.op == "local" or (
+        base.op == "call" and (base.label, len(base.args)) in _HOST_ALLOCATORS
+    ):
         return "host"
     if base.op == "call" and base.label in ("data", "data_ptr") and base.args:
         return "host" if name_of(base.args[0]) in ("sizes", "strides", "cpu") else ""

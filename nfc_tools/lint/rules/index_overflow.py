@@ -228,11 +228,22 @@ class _Evidence:
 
     def _is_row_number(self, product: Product) -> bool:
         """A row number that is then multiplied by a 64-bit stride is fine in 32 bits."""
-        wide = self._wide_products.values()
-        pairs = (pair for each in wide for pair in permutations((each.left, each.right)))
-        return any(
-            stride.term.flags & RUNTIME and scale_within(row.term, product.term)
-            for row, stride in pairs
+        return product.is_row or any(scale_within(row, product.term) for row in self._rows)
+
+    @cached_property
+    def _rows(self) -> list[Term]:
+        """The 64-bit sums and products that a runtime stride multiplies."""
+        pairs = (
+            pair
+            for each in self._wide_products.values()
+            for pair in permutations((each.left, each.right))
+        )
+        return list(
+            {
+                row.term: None
+                for row, stride in pairs
+                if stride.term.flags & RUNTIME and row.term.op == "sum"
+            }
         )
 
     def _is_thread_number(self, product: Product) -> bool:

@@ -44,12 +44,13 @@ from nfc_tools.lint.analysis.shapes import (
     scale_within,
     wide_arguments,
 )
-from nfc_tools.lint.analysis.terms import BLOCK, ONE, THREAD, Term, flags_of, walk
+from nfc_tools.lint.analysis.terms import BLOCK, ONE, THREAD, Term, flags_of, remembered, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 # What grows with a whole tensor, and not with one of its extents.
 _WHOLE = re.compile(r"^numel$|^n?bytes$|total|batch_stride|stride_batch", re.IGNORECASE)
+_FEW = re.compile(r"batch_?size|beam|head|expert", re.IGNORECASE)
 _STRIDE = re.compile(r"stride|pitch|^ld\w?$", re.IGNORECASE)
 _SIZE = re.compile(r"numel|size|bytes|stride|count|elem|len|total|^n[be]?$|^num", re.IGNORECASE)
 
@@ -60,7 +61,11 @@ def check(trace: Trace) -> Iterator[Fault]:
         term = cut.value.term
         if cut.how == "cast":
             continue
-        is_count = term.op == "symbol" and term in _element_counts(trace)
+        is_count = (
+            term.op == "symbol"
+            and term in _element_counts(trace)
+            and not _FEW.search(name_of(term))
+        )
         is_meant_wide = is_validated(cut, term) or _WHOLE.search(name_of(term))
         is_count = is_count or bool(is_meant_wide and _is_widened_again(trace, term))
         is_count = is_count or _is_row_offset(trace, cut)
@@ -104,6 +109,7 @@ def _is_row_offset(trace: Trace, cut: Narrowing) -> bool:
     )
 
 
+@remembered
 def _element_counts(trace: Trace) -> list[Term]:
     """What one-dimensional grids are sized for."""
     grids = (launch.grid for launch in trace.all(KernelLaunch))

@@ -51,6 +51,8 @@ from nfc_tools.source.model import Variable
 
 _VARIES = THREAD | BLOCK | TRIP
 _COUNT_NAME = re.compile(r"[nN]|n_?[a-z]+s|num\w*|\w*(?:size|count|len|length|numel)|rows|cols")
+# Running totals have one entry more than the count.
+_ONE_LONGER = re.compile(r"^cu_|cum|offset|ind_?ptr|row_?ptr|prefix", re.IGNORECASE)
 _HELP = "the last valid index is one less: use `<` to go on, or `>=` to leave"
 
 
@@ -126,6 +128,8 @@ def _reaches_extent(trace: Trace, access: Access, index: Term, limit: Term) -> b
         or limit.flags & _VARIES
         or not limit.flags
     ):
+        return False
+    if _ONE_LONGER.search(name_of(access.base)):
         return False
     scale = scale_within(access.offset, index)
     if not scale or () in index.parts or () in limit.parts or access.offset.parts.get((), 0) < 0:

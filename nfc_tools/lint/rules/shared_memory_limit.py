@@ -60,11 +60,13 @@ def check(trace: Trace) -> Iterator[Fault]:
             message = f"with the kernel's {static:,} static bytes, shared memory can pass 48 KiB"
         else:
             message = "the dynamic shared memory of this launch can pass 48 KiB"
+        # The most that a template argument can be is only a guess.
+        is_limit_known = most < inf and all(term.op != "template" for term in walk(dynamic))
         yield Fault(
             launch.node,
             f"{message} without an opt-in",
             f"check the size, or raise the limit with cudaFuncAttribute{_OPT_IN}",
-            severity="warning" if most < inf or is_validated(launch, dynamic) else "advice",
+            severity="warning" if is_limit_known or is_validated(launch, dynamic) else "advice",
         )
 
 

@@ -101,7 +101,10 @@ def _on_default_stream(trace: Trace, event: Event) -> str:
         is_default = pointer(arguments[0].term, ZERO).args[0] in _given_to_streams(trace)
     elif "cub::Device" in name:
         # With no storage, CUB only works out how much it needs.
-        is_default = arguments[0].term is not ZERO and not any(map(_is_stream, arguments))
+        is_passed = (
+            any(map(_is_stream, arguments)) or "stream" in trace.file.text(event.node).lower()
+        )
+        is_default = arguments[0].term is not ZERO and not is_passed
     elif _THRUST_ALGORITHM.fullmatch(name):
         first = arguments[0]
         is_policy = name_of(first.term) in ("thrust::device", "thrust::cuda::par")
@@ -163,7 +166,11 @@ def _stream_in_scope(trace: Trace, event: Event) -> tuple[Node, str] | None:
     for each in declared:
         # A stream that the function creates and joins is a side stream.
         is_side_stream = each.variable.storage == "local" and is_joined
-        if _is_stream_type(each.variable.type) and not is_side_stream:
+        if (
+            _is_stream_type(each.variable.type)
+            and not is_side_stream
+            and each.value.term is not ZERO
+        ):
             return each.variable, "the stream"
     for call in visible:
         if isinstance(call, Invocation):
@@ -207,7 +214,9 @@ def _is_stream_type(kind: Type) -> bool:
 
 
 def _is_stream(value: Value) -> bool:
-    return _is_stream_type(value.type) or "stream" in name_of(value.term).lower()
+    return (
+        _is_stream_type(value.type) or "stream" in (name_of(value.term) + value.type.name).lower()
+    )
 
 
 def _passing(trace: Trace, event: Event, source: Node) -> Edit | None:
