@@ -25,7 +25,8 @@ class Objects(Calls):
         values = [each.value for each in arguments]
         if is_copy and not node.designators:
             # Passing an object of a foreign class by value copies it.
-            is_foreign = kind.kind == values[0].type.kind == "unknown" or kind.kind == "pointer"
+            is_foreign = kind.kind == values[0].type.kind == "unknown" and "_ptr" not in kind.name
+            is_foreign = is_foreign or kind.kind == "pointer"
             return self.convert(values[0], kind, node, "argument" if is_foreign else "cast")
         if kind.name == "dim3":
             return Value(

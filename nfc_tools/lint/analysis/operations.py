@@ -85,7 +85,7 @@ class Operations(Memory):
         elif target.kind == "unknown":
             is_deduced = target.name in ("", "auto") or how == "argument"
             is_wrapped = source.element and "::" in target.name
-            if is_deduced or not (source.kind in _INTEGERS or is_wrapped):
+            if is_deduced or not (source.kind in _INTEGERS or is_wrapped or source is UNKNOWN):
                 return value
         return Value(term, target)
 

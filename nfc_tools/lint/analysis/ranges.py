@@ -183,6 +183,8 @@ def _arithmetic(op: str, left: Range, right: Range) -> Range:
         return least, high // max(right[0], 1) if high < inf else inf
     if op == "%":
         return 0, min(high, max(right[1] - 1, 0))
+    if op == "&" and right[0] == right[1] < 0 and high < inf and (-int(right[0])).bit_count() == 1:
+        return 0, int(high) & int(right[0])
     if op == "&":
         return 0, min(high, right[1]) if right[0] >= 0 else high
     if op == ">>":

@@ -159,6 +159,9 @@ class Sample:
             return self._block.extents[str(term.label)]
         if term.op in ("block", "trip", "sizeof"):
             return 4 if term.op == "sizeof" else 0
+        if term.op == "grid_size":
+            # Small enough for a grid-stride loop to go round.
+            return 2
         if term.flags & (RUNTIME | DATA):
             return scenario.runtime + scenario.spread * (term.serial % 61)
         return scenario.template

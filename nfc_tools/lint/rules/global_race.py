@@ -33,7 +33,7 @@ __global__ void total(const float* data, float* sum) {
 from collections import defaultdict
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import comparisons
+from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
 from nfc_tools.lint.analysis.events import Access, Branch, Repeat
 from nfc_tools.lint.analysis.ordering import (
     ORDERS_BLOCK,
@@ -148,7 +148,15 @@ def _lost_update(trace: Trace, write: Access, others: list[Access]) -> Iterator[
 
 
 def _is_bounds_test(guard: Term) -> bool:
-    return guard.op == "<" and guard.args[1].flags & (RUNTIME | THREAD | BLOCK) == RUNTIME
+    """Or a threshold on the data, which any number of threads may pass."""
+    is_threshold = (
+        guard.op in ORDERINGS
+        and any(side.op == "load" for side in guard.args)
+        and any(not side.flags for side in guard.args)
+    )
+    return is_threshold or (
+        guard.op == "<" and guard.args[1].flags & (RUNTIME | THREAD | BLOCK) == RUNTIME
+    )
 
 
 def _gathered_early(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:

@@ -118,7 +118,8 @@ class _Evidence:
                 is_weighed = product.is_beside_wide and not self._is_looked_up(product)
                 is_likely = is_likely and (factors > 2 or not is_weighed)
             else:
-                is_likely = variable is not None and self._sizes_memory(product)
+                is_promised = factors > 2 and is_validated(product, product.term)
+                is_likely = (variable is not None or is_promised) and self._sizes_memory(product)
             return Fault(
                 product.node,
                 f"{message}, and only then widened to 64",
@@ -252,11 +253,14 @@ class _Evidence:
         return has_block and any(scale_within(each, product.term) for each in self._wide_indices)
 
     def _sizes_memory(self, product: Product) -> bool:
+        return any(scale_within(term, product.term) for term in self._memory_sizes)
+
+    @cached_property
+    def _memory_sizes(self) -> list[Term]:
         calls = (each for each in self._trace.all(Invocation) if _MEMORY_CALL.search(each.name))
         values = [value for call in calls for value in call.arguments]
         values += [value for each in self._trace.all(KernelLaunch) for value in each.arguments]
-        sums = (term for term in walk(*(value.term for value in values)) if term.op == "sum")
-        return any(scale_within(term, product.term) for term in sums)
+        return [term for term in walk(*(value.term for value in values)) if term.op == "sum"]
 
     @cached_property
     def _wide_products(self) -> dict[Node, Product]:

@@ -94,7 +94,7 @@ def _reason(
         if array and not array.is_aligned:
             advice = f"declare it `alignas({alignment})`"
             is_likely = (
-                base.op == "local" and alignment >= 16 and _may_be_in_memory(trace, cast, array)
+                base.op == "local" and alignment >= 8 and _may_be_in_memory(trace, cast, array)
             )
             return (
                 f"`{array.name}` is not declared with it",

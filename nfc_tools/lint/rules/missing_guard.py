@@ -40,6 +40,7 @@ from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.shapes import (
     is_divisibility_known,
     is_multiple,
+    is_validated,
     rounded_up,
     scale_within,
     sizes_in,
@@ -52,6 +53,7 @@ from nfc_tools.lint.analysis.terms import (
     TRIP,
     UNSURE,
     Term,
+    add,
     atoms_of,
     axis_of,
     exact_quotient,
@@ -172,7 +174,11 @@ def _only_first_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect
     for access in accesses if counts else ():
         tests = [test for test in comparisons(access.context.guards) if test.flags & BLOCK]
         for index, size in _bounds_of(access) if len(tests) == 1 else ():
-            rest = subtract(access.offset, multiply(index, access.size))
+            scale = scale_within(access.offset, index) or access.size
+            rest = subtract(access.offset, multiply(index, scale if scale.value else access.size))
+            # Vector kernels mostly take a whole number of vectors for granted.
+            if scale.value and is_validated(access, size):
+                rest = add(rest, subtract(access.size, scale))
             takes_several = gcd(*index.parts.values()) > 1 or _has_gaps(trace, index)
             if (
                 size not in counts

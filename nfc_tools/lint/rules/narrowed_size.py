@@ -44,7 +44,17 @@ from nfc_tools.lint.analysis.shapes import (
     scale_within,
     wide_arguments,
 )
-from nfc_tools.lint.analysis.terms import BLOCK, ONE, THREAD, Term, flags_of, remembered, walk
+from nfc_tools.lint.analysis.terms import (
+    BLOCK,
+    ONE,
+    RUNTIME,
+    THREAD,
+    TRIP,
+    Term,
+    flags_of,
+    remembered,
+    walk,
+)
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
@@ -98,15 +108,20 @@ def _narrow_counters(trace: Trace) -> Iterator[Fault]:
 
 
 def _is_row_offset(trace: Trace, cut: Narrowing) -> bool:
-    """`int start = row * stride`, where the stride has 64 bits."""
+    """`int start = row * stride` with a 64-bit stride, or such an offset passed as an `int`."""
     if cut.offsets is None or space_of(cut.offsets) != "global":
         return False
-    return any(
-        flags_of(atoms) & BLOCK
-        and any(_STRIDE.search(name_of(atom)) for atom in atoms)
-        and not any(is_few(trace, atom) for atom in atoms)
-        for atoms in cut.value.term.parts
-    )
+    for atoms in cut.value.term.parts:
+        has_stride = any(_STRIDE.search(name_of(atom)) for atom in atoms)
+        is_passed = cut.how == "argument" and any(atom.flags == RUNTIME for atom in atoms)
+        is_spread = flags_of(atoms) & (BLOCK | TRIP * is_passed)
+        if (
+            is_spread
+            and (has_stride or is_passed)
+            and not any(is_few(trace, each) for each in atoms)
+        ):
+            return True
+    return False
 
 
 @remembered
