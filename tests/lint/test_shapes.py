@@ -1,7 +1,8 @@
 """Faults in the shapes that real code has, each beside its correction.
 
 A case in `cases/shapes/` starts with `=== name rules`. `«faulty¦correct»` gives its two forms,
-`//!` marks where the finding may lie, and `--- name` starts another file.
+`//!` marks where the finding may lie, and `--- name` starts another file. A case with one form is
+correct code that looks like a fault.
 """
 
 import re
@@ -45,7 +46,7 @@ def idioms(name):
 
 
 def all_cases():
-    text = (SHAPES / "pairs.txt").read_text()
+    text = (SHAPES / "pairs.txt").read_text() + (SHAPES / "look-alikes.txt").read_text()
     for name, rules, body in re.findall(r"^=== (\S+) (\S+)\n(.*?)(?=^=== |\Z)", text, re.M | re.S):
         yield name, (rules.split(","), body)
     for name, before, write in idioms("writes.txt"):
@@ -88,5 +89,6 @@ def is_marked(place):
 @pytest.mark.parametrize("name", CASES)
 def test_only_the_faulty_form_is_flagged(findings, name):
     wanted = [each for each in findings[name, "faulty"] if each.rule in CASES[name][0]]
-    assert any(is_marked(place) for each in wanted for place in (each, *each.notes))
+    is_found = any(is_marked(place) for each in wanted for place in (each, *each.notes))
+    assert is_found == ("«" in CASES[name][1])
     assert findings[name, "correct"] == []

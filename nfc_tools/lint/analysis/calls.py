@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from nfc_tools.lint.analysis.algebra import is_unset, pointer
 from nfc_tools.lint.analysis.events import Context, Exit, Invocation, Scope, Value
+from nfc_tools.lint.analysis.layout import is_pointer
 from nfc_tools.lint.analysis.library import Library, may_synchronise
-from nfc_tools.lint.analysis.memory import is_pointer
+from nfc_tools.lint.analysis.overloads import deduced, gives_place, is_pack, only_fitting, target_of
 from nfc_tools.lint.analysis.state import Argument, Cell, Place, Slot
 from nfc_tools.lint.analysis.terms import RUNTIME, ZERO, Term, flags_of, fresh, make
 from nfc_tools.lint.analysis.trace import Trace
@@ -41,32 +42,6 @@ def dynamic_shared() -> Value:
     return Value(pointer(make("dynamic"), ZERO), Type("pointer", element=UNKNOWN))
 
 
-def gives_place(function: Function) -> bool:
-    """Whether a call can be assigned to. Its run then returns an address."""
-    return function.result.is_reference and not function.result.is_const
-
-
-def deduced(parameters: list[Variable], given: Sequence[Value]) -> dict[str, Type]:
-    """What pointer arguments show of a template's type parameters."""
-    bound = {}
-    for parameter, value in zip(parameters, given, strict=False):
-        open_type, actual = parameter.type.element, value.type.element
-        is_open = open_type and open_type.kind == "unknown" and open_type.name.isidentifier()
-        if open_type and is_open and actual and actual.name and not actual.element:
-            # An index type is the caller's choice, so only its size is taken.
-            sized = Type("unknown", open_type.name, actual.size, actual.alignment)
-            bound[open_type.name] = sized if actual.kind in ("int", "bool") else actual
-    return bound
-
-
-def only_fitting(functions: Sequence[Function], count: int) -> Function | None:
-    """Of a method and its `const` twin, the one that can be assigned to."""
-    fitting = [each for each in functions if _takes(each, count)]
-    if len(fitting) == 2 and gives_place(fitting[0]) != gives_place(fitting[1]):
-        return max(fitting, key=gives_place)
-    return fitting[0] if len(fitting) == 1 else None
-
-
 class Calls(Library):
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace)
@@ -90,7 +65,7 @@ class Calls(Library):
         if receiver and not node.arguments and SHARED_MEMORY.search(receiver.type.name):
             return dynamic_shared()
         places = self.places_of(node.arguments)
-        function = self.target(callee, [place.type for _, place in places])
+        function = target_of(callee, [place.type for _, place in places])
         if function and not receiver and (entry := self._table_entry(function, callee, places)):
             return entry
         runs = function if function and self.can_run(function, node) else None
@@ -229,23 +204,6 @@ class Calls(Library):
             else:
                 self.values[parameter] = self.unknown(parameter)
 
-    def target(self, callee: Term, given: list[Type]) -> Function | None:
-        """The overload that suits arguments of the `given` types best."""
-        if isinstance(callee.label, Function):
-            return callee.label
-        if not isinstance(callee.label, FunctionName):
-            return None
-        fitting = [each for each in callee.label.candidates if _takes(each, len(given))]
-        if len(fitting) > 1:
-            fitting = [each for each in fitting if each.definition.body] or fitting
-            # Specialisations of a class share their methods' names, and any of them may be meant.
-            if len(fitting) > 1 and callee.label.is_by_name:
-                return None
-            wanted = len(callee.args)
-            fitting.sort(key=lambda each: abs(len(each.definition.template_values) - wanted))
-            fitting.sort(key=lambda each: mismatches(each, given))
-        return fitting[0] if fitting else None
-
     def can_run(self, function: Function, call: Node) -> bool:
         if function.definition.body is None or function in self.running:
             return False
@@ -316,7 +274,7 @@ class Calls(Library):
     def _bind(self, parameters: list[Variable], arguments: list[Argument]) -> None:
         for position, parameter in enumerate(parameters):
             self.places.pop(parameter, None)
-            if _is_pack(parameter):
+            if is_pack(parameter):
                 pack = fresh("result", flags=RUNTIME | self.unsure)
                 self.values[parameter] = Value(pack, UNKNOWN)
                 rest = self.arguments([each[:2] for each in arguments[position:]], None)
@@ -340,27 +298,3 @@ def _is_complete_launch(effect: Node) -> bool:
         return False
     grid = effect.configuration[0] if effect.configuration else None
     return not isinstance(grid, model.Name) or grid.variable.storage != "parameter"
-
-
-def mismatches(function: Function, given: list[Type]) -> int:
-    count = 0
-    for parameter, actual in zip(function.definition.parameters, given, strict=False):
-        wanted = parameter.type
-        while wanted.element and actual.element:
-            wanted, actual = wanted.element, actual.element
-        if "unknown" not in (wanted.kind, actual.kind):
-            count += 2 * (wanted.kind != actual.kind) + (wanted.name != actual.name)
-    return count
-
-
-def _is_pack(parameter: Variable) -> bool:
-    return parameter.type.name.endswith("...")
-
-
-def _takes(function: Function, count: int) -> bool:
-    parameters = function.definition.parameters
-    if count == len(parameters):
-        return True
-    required = sum(parameter.initializer is None for parameter in parameters)
-    is_variadic = bool(parameters) and _is_pack(parameters[-1])
-    return required - is_variadic <= count and (count <= len(parameters) or is_variadic)

@@ -119,6 +119,9 @@ class Product(Event, eq=False):
     is_beside_wide: bool = False
     # Whether it is only the number of a row, which a 64-bit stride then multiplies.
     is_row: bool = False
+    # Whether it was put in a 32-bit variable, and whether that then merely met a wider operand.
+    is_kept: bool = False
+    is_widened_by_chance: bool = False
 
 
 class Narrowing(Event, eq=False):

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from nfc_tools.lint.analysis.algebra import apply
-from nfc_tools.lint.analysis.calls import deduced, gives_place
 from nfc_tools.lint.analysis.events import Declared, Dim3, Exit, KernelLaunch, Scope, Value
+from nfc_tools.lint.analysis.layout import size_of
 from nfc_tools.lint.analysis.loops import Loops
-from nfc_tools.lint.analysis.memory import size_of
 from nfc_tools.lint.analysis.operations import dim3
+from nfc_tools.lint.analysis.overloads import deduced, gives_place
 from nfc_tools.lint.analysis.sampling import WARP_SIZE
 from nfc_tools.lint.analysis.state import Departure
 from nfc_tools.lint.analysis.terms import BLOCK, ONE, RUNTIME, THREAD, ZERO, Term, constant, make

@@ -7,9 +7,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import conjuncts, field, negate, pointer, substitute
-from nfc_tools.lint.analysis.calls import mismatches, template_values
+from nfc_tools.lint.analysis.calls import template_values
 from nfc_tools.lint.analysis.events import Dim3, KernelLaunch, Value
 from nfc_tools.lint.analysis.objects import Objects
+from nfc_tools.lint.analysis.overloads import mismatches, target_of
 from nfc_tools.lint.analysis.state import Slot
 from nfc_tools.lint.analysis.terms import ZERO, Term, make
 from nfc_tools.lint.analysis.trace import Trace
@@ -87,7 +88,7 @@ class Launches(Objects):
 
     def _kernel(self, callee: Term, given: list[Type]) -> Function | None:
         """None where it is not known which of several kernels of one name is meant."""
-        kernel = self.target(callee, given)
+        kernel = target_of(callee, given)
         twins = self.trace.runs.kernels_named.get(kernel.name, {}).values() if kernel else ()
         rivals = [each for each in twins if len(each.definition.parameters) == len(given)]
         if len(rivals) < 2:

@@ -5,7 +5,7 @@ import re
 from nfc_tools.lint.analysis.algebra import apply, is_unset, truth
 from nfc_tools.lint.analysis.events import Exit, Reach, Value, space_of
 from nfc_tools.lint.analysis.groups import Groups
-from nfc_tools.lint.analysis.memory import is_pointer
+from nfc_tools.lint.analysis.layout import is_pointer
 from nfc_tools.lint.analysis.operations import common_type, record_of
 from nfc_tools.lint.analysis.state import Argument, Cell, Place
 from nfc_tools.lint.analysis.terms import (

@@ -1,4 +1,4 @@
-"""Variables, addresses, loads and stores in a symbolic run."""
+"""Addresses, loads and stores in a symbolic run."""
 
 import re
 from collections import Counter
@@ -7,17 +7,23 @@ from functools import reduce
 from nfc_tools.lint.analysis.algebra import apply, field, is_unset, pointer, select, with_field
 from nfc_tools.lint.analysis.events import (
     Access,
-    Declared,
     Mode,
     Subscript,
     Value,
     region_of,
     space_of,
 )
-from nfc_tools.lint.analysis.state import Argument, Cell, Place, Slot, State
+from nfc_tools.lint.analysis.layout import (
+    SCALARS,
+    Array,
+    is_pointer,
+    length_of,
+    pointer_to,
+    size_of,
+)
+from nfc_tools.lint.analysis.state import Argument, Cell, Place, Slot
 from nfc_tools.lint.analysis.terms import (
     DATA,
-    ONE,
     RUNTIME,
     UNSURE,
     ZERO,
@@ -30,38 +36,15 @@ from nfc_tools.lint.analysis.terms import (
     walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
+from nfc_tools.lint.analysis.variables import Variables
 from nfc_tools.source import model
 from nfc_tools.source.model import UNKNOWN, Expression, Node, Type, Variable
 
 # Keeps apart the array members of neighbouring structs whose size is not known.
 _STRUCT_SPACING = 4096
-_SCALARS = ("int", "float", "bool")
-_TYPE_PARAMETER = re.compile(r"[A-Z]|(?:acc|scalar)_t")
 
 
-class Array(Type, frozen=True):
-    """An array whose length was written as an expression."""
-
-    extent: Term = ONE
-
-
-def length_of(kind: Type) -> Term:
-    if isinstance(kind, Array):
-        return kind.extent
-    return constant(kind.length) if kind.length else make("template", label="length")
-
-
-def size_of(kind: Type) -> Term:
-    if kind.kind == "array" and kind.element:
-        return multiply(length_of(kind), size_of(kind.element))
-    return constant(kind.size) if kind.size else make("sizeof", label=kind.name)
-
-
-def is_pointer(value: Value) -> bool:
-    return value.type.element is not None or value.term.op in ("pointer", "reference")
-
-
-class Memory(State):
+class Memory(Variables):
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace)
         self._stores: Counter[Term] = Counter()
@@ -69,15 +52,14 @@ class Memory(State):
         self._this = Variable(trace.function.origin, "this", UNKNOWN, "parameter")
         # The types of pointers that are kept in fields, which a class template does not give.
         self._held: dict[Term, Type] = {}
-        # `threadIdx` and its like, by name, and the axes of the block that the code looks at.
-        self.builtins: dict[str, Term] = {}
+        # The axes of the block that the code looks at.
         self.axes_used: set[str] = set()
 
     def place(self, node: Expression) -> Place:
         if isinstance(node, model.Name):
             variable = node.variable
             if variable not in self.values and variable not in self.places:
-                self._declare_outer(variable)
+                self.declare_outer(variable)
             return self.places.get(variable) or Slot(variable, (), self.values[variable].type)
         if isinstance(node, model.Index):
             return self._element(node)
@@ -93,7 +75,7 @@ class Memory(State):
             inner = self.place(node.operand)
             if isinstance(inner, Cell):
                 address = self.convert(
-                    self.address_of(inner), _pointer_to(self.resolved(node.type)), node, "cast"
+                    self.address_of(inner), pointer_to(self.resolved(node.type)), node, "cast"
                 )
                 return self.pointee(address)
             return inner
@@ -146,7 +128,7 @@ class Memory(State):
         elif isinstance(place, Slot):
             if place.path:
                 if value.type.element and value.type.element.size:
-                    self._held[value.term] = _pointer_to(value.type.element)
+                    self._held[value.term] = pointer_to(value.type.element)
                 old = self.values.get(place.variable) or self.unknown(place.variable)
                 value = Value(_updated(old.term, place.path, value.term), old.type)
             self.values[place.variable] = value
@@ -202,7 +184,7 @@ class Memory(State):
         return Cell(pointer(address.term, ZERO), kind, size_of(kind))
 
     def address_of(self, place: Place) -> Value:
-        if isinstance(place, Cell) and place.field and place.type.kind in _SCALARS:
+        if isinstance(place, Cell) and place.field and place.type.kind in SCALARS:
             base, offset = place.address.args
             term = pointer(make("scalar", base, place.size, label=place.field), offset)
         elif isinstance(place, Cell):
@@ -211,7 +193,7 @@ class Memory(State):
             term = make("reference", label=(place.variable, place.path))
         else:
             term = make("address", place.term)
-        return Value(term, _pointer_to(place.type))
+        return Value(term, pointer_to(place.type))
 
     def advanced(self, address: Value, count: Value) -> Value:
         """`address + count`."""
@@ -221,97 +203,7 @@ class Memory(State):
             product.offsets = term.args[0]
         if count.narrowing:
             count.narrowing.offsets = term.args[0]
-        return Value(term, address.type if address.type.kind == "pointer" else _pointer_to(element))
-
-    def unknown(self, variable: Variable) -> Value:
-        if variable.storage == "foreign" and variable.name in self.builtins:
-            return Value(self.builtins[variable.name], variable.type)
-        if variable.storage == "template" or (
-            variable.storage == "foreign" and variable.type.is_const
-        ):
-            # By name, as a template mostly hands its parameter to one of the same name.
-            return Value(make("template", label=variable.name), variable.type)
-        is_helper = self.trace.on_device and self.trace.function.side != "kernel"
-        flags = RUNTIME | (UNSURE if is_helper and variable.type.kind != "pointer" else 0)
-        return Value(make("symbol", label=variable, flags=flags), self.resolved(variable.type))
-
-    def declare(self, variable: Variable) -> None:
-        kind, initializer = self.resolved(variable.type), variable.initializer
-        if variable.storage == "shared" or kind.kind == "array":
-            self._allocate(variable)
-            return
-        if kind.is_reference and initializer:
-            self.places[variable] = self.place(initializer)
-            return
-        if variable.storage != "local" and not kind.is_const:
-            value = self.unknown(variable)
-        elif self._is_bare_struct(variable):
-            value = Value(make("undefined", label=variable, flags=RUNTIME), kind)
-        elif initializer:
-            value = self._initial_value(variable, initializer)
-        elif not kind.is_const and (kind.kind in _SCALARS or _TYPE_PARAMETER.fullmatch(kind.name)):
-            value = Value(make("undefined", label=variable, flags=RUNTIME), kind)
-        elif kind.record:
-            value = self.construct(model.Construct(variable.origin, kind, ()))
-        else:
-            value = Value(fresh("result", flags=RUNTIME), kind)
-        self.values[variable] = value
-        self.record(Declared(variable, self.context, variable, value))
-
-    def _is_bare_struct(self, variable: Variable) -> bool:
-        """A struct of numbers that is declared with no initialiser."""
-        kind, initializer = variable.type, variable.initializer
-        if not self.trace.on_device or kind.kind != "record" or kind.is_union or not kind.record:
-            return False
-        if not isinstance(initializer, model.Construct) or initializer.arguments:
-            return False
-        is_plain = all(each.kind in _SCALARS for each in kind.record.fields.values())
-        is_set = kind.record.constructors or kind.record.defaults or not kind.record.fields
-        return is_plain and not is_set and self.trace.file.text(variable).endswith(variable.name)
-
-    def _initial_value(self, variable: Variable, initializer: Expression) -> Value:
-        was_folding = self.is_folding
-        self.is_folding = was_folding or variable.is_constexpr
-        value = self.convert(self.evaluate(initializer), self.resolved(variable.type), initializer)
-        self.is_folding = was_folding
-        if variable.is_constexpr and value.term.flags:
-            return Value(make("template", label=value.term), value.type)
-        return value
-
-    def _declare_outer(self, variable: Variable) -> None:
-        """Gives a value to a variable that is declared outside the code that has been run."""
-        self.values[variable] = self.unknown(variable)
-        if variable.storage == "shared" or variable.type.kind == "array":
-            self._allocate(variable)
-        elif (
-            variable.storage in ("global", "foreign")
-            and variable.initializer
-            and variable.is_constant
-        ):
-            with self.unrecorded():
-                self.values[variable] = self._initial_value(variable, variable.initializer)
-        elif variable.storage == "global" and self.trace.on_device and not variable.is_constant:
-            self._allocate(variable)
-
-    def _allocate(self, variable: Variable) -> None:
-        kind = _with_lengths(
-            self.resolved(variable.type), [self.evaluate(each).term for each in variable.lengths]
-        )
-        is_open = kind.kind == "array" and not kind.length and not isinstance(kind, Array)
-        if variable.storage == "shared":
-            # Every `extern __shared__` array starts at the same address.
-            base = make("dynamic") if is_open else make("shared", label=(variable, self.instance))
-        elif variable.storage == "local":
-            base = make("local", label=(variable, self.instance))
-            contents = make("undefined", label=variable, flags=RUNTIME)
-            if variable.initializer:
-                contents = self.evaluate(variable.initializer).term
-            self.values[base] = Value(contents, UNKNOWN)
-        else:
-            base = make("symbol", label=variable)
-        cell = self.places[variable] = Cell(pointer(base, ZERO), kind, size_of(kind))
-        size = None if is_open else cell.size
-        self.record(Declared(variable, self.context, variable, Value(base, kind), base, size))
+        return Value(term, address.type if address.type.kind == "pointer" else pointer_to(element))
 
     def _element(self, node: model.Index) -> Place:
         owner = self.place(node.base)
@@ -391,13 +283,3 @@ def _updated(record: Term, path: tuple[str, ...], value: Term) -> Term:
         # Which fields that sets is not known.
         return with_field(make("result", record) if is_unset(record) else record, "[]", value)
     return with_field(record, path[0], _updated(field(record, path[0]), path[1:], value))
-
-
-def _pointer_to(element: Type) -> Type:
-    return Type("pointer", "", 8, 8, element)
-
-
-def _with_lengths(kind: Type, lengths: list[Term]) -> Type:
-    if not lengths or kind.element is None:
-        return kind
-    return Array("array", element=_with_lengths(kind.element, lengths[1:]), extent=lengths[0])

@@ -1,8 +1,9 @@
 """Constructor calls and braced lists in a symbolic run."""
 
-from nfc_tools.lint.analysis.calls import SHARED_MEMORY, Calls, dynamic_shared, only_fitting
+from nfc_tools.lint.analysis.calls import SHARED_MEMORY, Calls, dynamic_shared
 from nfc_tools.lint.analysis.events import Value
 from nfc_tools.lint.analysis.operations import dim3
+from nfc_tools.lint.analysis.overloads import only_fitting
 from nfc_tools.lint.analysis.state import Argument, Slot
 from nfc_tools.lint.analysis.terms import RUNTIME, ZERO, fresh, make
 from nfc_tools.source.model import INT, Construct, Function, Record, Type, Variable

@@ -17,7 +17,8 @@ from nfc_tools.lint.analysis.events import (
     Update,
     Value,
 )
-from nfc_tools.lint.analysis.memory import Memory, is_pointer, size_of
+from nfc_tools.lint.analysis.layout import is_pointer, size_of
+from nfc_tools.lint.analysis.memory import Memory
 from nfc_tools.lint.analysis.state import Slot, either
 from nfc_tools.lint.analysis.terms import (
     ONE,
@@ -93,12 +94,16 @@ class Operations(Memory):
         before, term = value.type.size, value.term
         if before <= 4 < target.size:
             for product in value.products:
-                product.widened_at = product.widened_at or node
+                if not product.widened_at:
+                    product.widened_at = node
+                    product.is_widened_by_chance = product.is_kept and how == "operand"
             return Value(term, target, (), None, how == "cast")
         if before > 4 >= target.size and term.flags & RUNTIME:
             event = Narrowing(node, self.context, value, how)
             self.record(event)
             return Value(term, target, (), event)
+        for product in value.products:
+            product.is_kept = True
         return Value(term, target, value.products, value.narrowing, value.is_widened)
 
     def read(self, node: model.Expression) -> Value:

@@ -1,7 +1,10 @@
 """Which threads and blocks make an access to global memory, and what orders it with another."""
 
+import re
+
 from nfc_tools.lint.analysis.algebra import negate
 from nfc_tools.lint.analysis.events import Access, Barrier, Event
+from nfc_tools.lint.analysis.shapes import name_of
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
@@ -15,6 +18,8 @@ from nfc_tools.lint.analysis.terms import (
     remembered,
 )
 from nfc_tools.lint.analysis.trace import Trace
+
+_POSITIONS = re.compile(r"perm|order|live|active|list|unique|slot|map", re.IGNORECASE)
 
 ORDERS_BLOCK = ("block", "grid", "unknown")
 ORDERS_GRID = ("grid", "unknown", "fence")
@@ -47,6 +52,9 @@ def counts_into_bins(write: Access) -> bool:
     is_picked = any(
         guard.op == "==" and guard.flags & (THREAD | UNSURE) for guard in write.context.guards
     )
+    # A list of positions names each once.
+    keys = (each.args[0].args[0] for each in atoms_of(write.offset) if each.op == "load")
+    is_picked = is_picked or any(_POSITIONS.search(name_of(each)) for each in keys)
     others = [each for each in write.value.args if each.op != "real"]
     return len(others) == 1 and goes_on_from_old(write) and not is_private and not is_picked
 

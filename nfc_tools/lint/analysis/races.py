@@ -61,7 +61,9 @@ class Race(Struct):
         )
 
     def _cause(self) -> Hashable:
-        """One barrier mends a loop, and one mends all the calls of a helper."""
+        """A function takes warps to run in step, or a loop or a helper lacks one barrier."""
+        if self.collision.is_within_warp:
+            return self.second.context.function
         if self.wrapped:
             return self.wrapped.node, self.first.context.calls
         return None if is_in_accessor(self.first) else (self.first.node, self.second.node)

@@ -121,14 +121,7 @@ class Sample:
     def _evaluate(self, term: Term) -> Column:
         op, count = term.op, len(self.threads)
         if op == "sum":
-            total = [term.parts.get((), 0)] * count
-            for atoms, coefficient in term.parts.items():
-                if atoms:
-                    part: Iterable[int] = repeat(coefficient)
-                    for atom in atoms:
-                        part = map(operator.mul, part, self.column(atom))
-                    total = list(map(operator.add, total, part))
-            return total
+            return self._sum(term)
         # One size over another is a size too, and not the 0 or 1 that stand-ins would give.
         is_ratio = op == "/" and term.args[1].flags & RUNTIME and not term.flags & (THREAD | TRIP)
         if op in INTEGER_OPS and not is_ratio:
@@ -152,6 +145,28 @@ class Sample:
             rows = zip(*map(self.column, term.args), strict=True)
             return [hash((term.serial, *row)) % _DATA_VALUES for row in rows]
         return [self._stand_in(term)] * count
+
+    def _sum(self, term: Term) -> Column:
+        """Factors that are the same at every point are multiplied once."""
+        fixed, columns = 0, []
+        for atoms, coefficient in term.parts.items():
+            part: Iterable[int] | None = None
+            for atom in atoms:
+                column = self.column(atom)
+                if atom.flags & (THREAD | TRIP | DATA) or not column:
+                    part = column if part is None else map(operator.mul, part, column)
+                else:
+                    coefficient *= column[0]
+            if part is None:
+                fixed += coefficient
+            elif coefficient:
+                columns.append(
+                    part if coefficient == 1 else map(operator.mul, part, repeat(coefficient))
+                )
+        total: Iterable[int] = repeat(fixed, len(self.threads))
+        for part in columns:
+            total = map(operator.add, total, part)
+        return list(total)
 
     def _stand_in(self, term: Term) -> int:
         scenario = self._block.scenario

@@ -83,6 +83,9 @@ class State(ABC):
     def evaluate(self, node: Expression) -> Value: ...
 
     @abstractmethod
+    def place(self, node: Expression) -> Place: ...
+
+    @abstractmethod
     def execute(self, node: Node) -> None: ...
 
     @abstractmethod

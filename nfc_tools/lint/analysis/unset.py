@@ -16,7 +16,7 @@ from nfc_tools.lint.analysis.events import (
 from nfc_tools.lint.analysis.ordering import goes_on_from_old
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample, counters_in
 from nfc_tools.lint.analysis.shapes import is_divisibility_known, is_exact, sizes_in
-from nfc_tools.lint.analysis.terms import RUNTIME, THREAD, UNSURE, Term, walk
+from nfc_tools.lint.analysis.terms import DATA, RUNTIME, THREAD, UNSURE, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source.model import Variable
 
@@ -73,8 +73,10 @@ def _past_the_data(trace: Trace, accesses: list[Access]) -> Access | None:
         trace.launch and size in trace.launch.block
     ):
         return None
+    # A fixed slot is that of a thread that has data, and a looked-up one is the caller's choice.
+    sweeps = (each for each in later if each.offset.flags and not each.offset.flags & DATA)
     read = next(
-        (each for each in later if each.mode == "read" and each.offset is not fill.offset), None
+        (each for each in sweeps if each.mode == "read" and each.offset is not fill.offset), None
     )
     after = trace.between(fill, None)
     tests = [each.condition for each in after if isinstance(each, Branch | Repeat)]

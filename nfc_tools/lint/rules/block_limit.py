@@ -28,6 +28,7 @@ void launch(float* rows, int width) {
 import re
 from collections.abc import Iterator
 from functools import reduce
+from math import prod
 
 from nfc_tools.lint.analysis.events import KernelLaunch, Repeat
 from nfc_tools.lint.analysis.ranges import MAX_BLOCK_SIZE
@@ -74,49 +75,36 @@ def check(trace: Trace) -> Iterator[Fault]:
 
 
 def _doubles_without_limit(trace: Trace, launch: KernelLaunch) -> bool:
-    size = launch.block[0]
-    if size.op != "after" or trace.ranges(launch).most(size) <= MAX_BLOCK_SIZE:
+    """`while (threads < width) threads *= 2;`"""
+    size, ranges = launch.block[0], trace.ranges(launch)
+    if size.op != "after" or ranges.most(size) <= MAX_BLOCK_SIZE:
         return False
-    for loop in trace.all(Repeat):
-        test = loop.condition
-        if (
-            test.op == "<"
-            and test.args[0].op == "<<"
-            and trace.next_trip.get(test.args[0]) is size.args[0]
-        ):
-            limit = test.args[1]
-            is_open = trace.ranges(launch).most(
-                limit
-            ) > MAX_BLOCK_SIZE and not is_capped_at_run_time(launch, limit)
-            return (
-                is_open
-                and limit.op == "symbol"
-                and not _CHOSEN.search(name_of(limit))
-                and not _SMALL.search(name_of(limit))
+    for test in (loop.condition for loop in trace.all(Repeat) if loop.condition.op == "<"):
+        threads, limit = test.args
+        if threads.op == "<<" and trace.next_trip.get(threads) is size.args[0]:
+            name = name_of(limit)
+            is_extent = (
+                limit.op == "symbol" and not _CHOSEN.search(name) and not _SMALL.search(name)
             )
+            is_capped = is_capped_at_run_time(launch, limit)
+            return is_extent and not is_capped and ranges.most(limit) > MAX_BLOCK_SIZE
     return False
 
 
 def _bound(trace: Trace, launch: KernelLaunch) -> int:
     """Of `__launch_bounds__`, where that is a product of numbers and plain constants. Else 0."""
-    if launch.kernel is None or not re.fullmatch(r"[\w\s*()]+", launch.kernel.most_threads):
+    kernel = launch.kernel
+    if kernel is None or not re.fullmatch(r"[\w\s*()]+", kernel.most_threads):
         return 0
-    bound = 1
-    for factor in re.findall(rb"\w+", launch.kernel.most_threads.encode()):
-        values = (
-            [factor]
-            if factor.isdigit()
-            else re.findall(rb"\b%b\s*=([^;,>]*)" % factor, trace.file.code)
-        )
-        is_parameter = any(
-            each.name.encode() == factor for each in launch.kernel.definition.template_values
-        )
-        bound *= (
-            int(values[0])
-            if len(values) == 1 and values[0].strip().isdigit() and not is_parameter
-            else 0
-        )
-    return bound
+    factors = re.findall(r"\w+", kernel.most_threads)
+    if any(each.name in factors for each in kernel.definition.template_values):
+        return 0
+    return prod(int(each) if each.isdigit() else _constant(trace, each) for each in factors)
+
+
+def _constant(trace: Trace, name: str) -> int:
+    values = re.findall(rb"\b%b\s*=\s*([^;,>]*)" % name.encode(), trace.file.code)
+    return int(values[0]) if len(values) == 1 and values[0].isdigit() else 0
 
 
 def _unbounded(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:

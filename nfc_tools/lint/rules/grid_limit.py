@@ -41,11 +41,12 @@ from nfc_tools.lint.analysis.terms import ONE, RUNTIME, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
-# Names of counts that stay small, and names that say nothing.
-_FEW = re.compile(
-    r"head|expert|batch|sample|group|split|partition|beam|chan|layer|stream|^n(?:um)?_?seq|^(?:bsz|size|.{0,2})$|\d",
+_NAMED_FEW = re.compile(
+    r"head|expert|batch|sample|group|split|partition|beam|chan|layer|stream|^n(?:um)?_?seq|^bsz$",
     re.IGNORECASE,
 )
+# With the names that say nothing.
+_FEW = re.compile(_NAMED_FEW.pattern + r"|^(?:size|.{0,2})$|\d", re.IGNORECASE)
 _TILE = 8
 
 
@@ -84,14 +85,14 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
     is_tiled = any(divisor >= _TILE for divisor in divisors)
     if is_tiled and not is_validated(launch, extent):
         return False
-    if launch.grid[0] is ONE:
+    sizes = sizes_in(extent)
+    if launch.grid[0] is ONE and not all(_NAMED_FEW.search(name_of(each)) for each in sizes):
         return True
     runs = trace.kernel_traces(launch)
     if any(axis in loop.grid_axes for run in runs for loop in run.strided_loops):
         return True
     if is_tiled:
         return False
-    sizes = sizes_in(extent)
     is_product = any(len(atoms) > 1 for atoms in extent.parts)
     if is_validated(launch, extent) and (is_product or trace.ranges(launch).most(extent) < inf):
         return True

@@ -30,7 +30,7 @@ __global__ void count(const int* bins, int* totals, int n) {
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.events import Access, Exit, Repeat, Update
-from nfc_tools.lint.analysis.terms import TRIP, Term, walk
+from nfc_tools.lint.analysis.terms import Term, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
@@ -84,10 +84,9 @@ def _skips_one_element(trace: Trace, loop: Repeat, jump: Exit) -> bool:
 
 def _differs_by_element(loop: Repeat, term: Term) -> bool:
     # `i - i / n * n` is a remainder too.
-    if term.op == "sum" and any(
-        k < 0 and a.op == "/" and a.flags & TRIP for atoms, k in term.parts.items() for a in atoms
-    ):
-        return loop.counter in walk(term)
+    subtracted = (atom for atoms, k in term.parts.items() if k < 0 for atom in atoms)
+    if any(atom.op == "/" and loop.counter in walk(atom) for atom in subtracted):
+        return True
     return term.op in ("load", "%") and loop.counter in walk(term.args[0])
 
 

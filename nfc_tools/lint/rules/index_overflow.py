@@ -70,6 +70,7 @@ _MAX_SIBLINGS = 32
 # What makes a factor run over a whole tensor, and not just count one of its extents.
 _SPREAD = BLOCK | DATA | TRIP
 _MEMORY_CALL = re.compile(r"alloc|mem(?:cpy|set)", re.IGNORECASE)
+_NAMED_FEW = re.compile("expert|channel|head")
 _ROW_NUMBER = re.compile(r"slot|block|page|token|row|ids|indices|offset", re.IGNORECASE)
 _WIDE_TYPE = re.compile(r"(?:const\s+)?((?:std::)?\w+_t|(?:unsigned |long )*long)\s")
 
@@ -116,7 +117,11 @@ class _Evidence:
                 ) and not self._is_row_number(product)
                 # An author who widened one part of a sum has weighed the others.
                 is_weighed = product.is_beside_wide and not self._is_looked_up(product)
-                is_likely = is_likely and (factors > 2 or not is_weighed)
+                is_likely = (
+                    is_likely
+                    and (factors > 2 or not is_weighed)
+                    and not product.is_widened_by_chance
+                )
             else:
                 is_promised = factors > 2 and is_validated(product, product.term)
                 is_likely = (variable is not None or is_promised) and self._sizes_memory(product)
@@ -154,6 +159,12 @@ class _Evidence:
     def _widened_alike(self, product: Product, monomials: list[list[Term]]) -> Node | None:
         """A product in the same function that is cast to 64 bits, and is no larger."""
         largest = max(monomials, key=len)
+        if any(
+            _NAMED_FEW.search(self._trace.names.get(atom, ""))
+            for atom in largest
+            if atom.op == "block"
+        ):
+            return None
         sizes = {atom for atom in largest if not atom.flags & _SPREAD}
         if not (flags_of(largest) & (BLOCK | DATA) if self._trace.on_device else len(largest) > 2):
             return None
@@ -224,7 +235,7 @@ class _Evidence:
 
     def _is_looked_up(self, product: Product) -> bool:
         """An index from memory can be anything, unless it is called an expert or the like."""
-        is_named_few = re.search("expert|channel|head", self._trace.file.text(product.node))
+        is_named_few = _NAMED_FEW.search(self._trace.file.text(product.node))
         return bool(product.term.flags & DATA) and not is_named_few
 
     def _is_row_number(self, product: Product) -> bool:

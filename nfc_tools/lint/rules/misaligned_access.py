@@ -94,7 +94,7 @@ def _reason(
         if array and not array.is_aligned:
             advice = f"declare it `alignas({alignment})`"
             is_likely = (
-                base.op == "local" and alignment >= 8 and _may_be_in_memory(trace, cast, array)
+                base.op == "local" and alignment >= 16 and _may_be_in_memory(trace, cast, array)
             )
             return (
                 f"`{array.name}` is not declared with it",
@@ -118,7 +118,7 @@ def _reason(
             "warning" if is_likely else "advice",
         )
     # A test of the length shows that the code expects sizes that do not suit vectors.
-    tested = walk(*(guard for guard in guards if guard.op == "=="))
+    tested = walk(*(guard for guard in guards if guard.op == "==" and not guard.flags & THREAD))
     width = alignment // (cast.source.type.element or cast.target).alignment
     is_length_tested = any(term.op == "%" and term.args[1].value == width for term in tested)
     is_start = any(len(atoms) == 1 and atoms[0] in sizes for atoms in loose.parts)

@@ -111,7 +111,14 @@ def _tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]
     for access in accesses:
         for index, size in _bounds_of(access):
             fixed = parts_where(index, lambda flags: flags and not flags & TRIP)
-            if len(index.parts) > 1 and fixed.flags & BLOCK and size.flags & RUNTIME:
+            # `row + 1 < rows` asks whether there is a next row, and takes this one for granted.
+            is_about_next = () in index.parts and not index.flags & (THREAD | TRIP)
+            if (
+                len(index.parts) > 1
+                and not is_about_next
+                and fixed.flags & BLOCK
+                and size.flags & RUNTIME
+            ):
                 protected.setdefault(fixed, (access, size, subtract(index, fixed)))
     for fixed, (example, size, moving) in protected.items():
         if is_divisibility_known(example.context.guards, size):

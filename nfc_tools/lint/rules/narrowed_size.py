@@ -135,12 +135,10 @@ def _is_widened_again(trace: Trace, size: Term) -> bool:
     """Whether a kernel that is launched here goes on to compute with the size in 64 bits."""
     runs = [run for launch in trace.all(KernelLaunch) for run in trace.kernel_traces(launch)]
     wide = (product for run in runs for product in run.all(Product) if product.size == 8)
-    return any(size in (product.left.term, product.right.term) for product in wide) or any(
-        size in loop.condition.args
-        and any(first.type.size == 8 for first, _ in loop.strides.values())
-        for run in runs
-        for loop in run.strided_loops
-    )
+    loops = (loop for run in runs for loop in run.strided_loops if size in loop.condition.args)
+    counters = (first for loop in loops for first, _ in loop.strides.values())
+    is_factor = any(size in (product.left.term, product.right.term) for product in wide)
+    return is_factor or any(each.type.size == 8 for each in counters)
 
 
 def _is_size(term: Term) -> bool:

@@ -120,6 +120,9 @@ def _unset_locals(trace: Trace) -> Iterator[Fault]:
         return
     for store in stores:
         guards = store.context.guards[len(trace.launch.context.guards) if trace.launch else 0 :]
+        # A count that was lost track of may be that of the elements that are set.
+        if any(guard.flags & UNSURE for guard in guards):
+            continue
         excluded = _subjects(guards)
         # After a shuffle, the thread that stores has values from those that do not.
         if any(term.op == "exchange" for term in walk(store.value)):

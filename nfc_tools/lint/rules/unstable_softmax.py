@@ -50,7 +50,7 @@ def check(trace: Trace) -> Iterator[Fault]:
         sources = list(sources_of(trace, total, _SUMMING))
         ops = [term.op for term in sources]
         if {"exchange", "after", "reduce"}.intersection(ops) or (
-            "real+" in ops and ops.count("load") > 1
+            "real+" in ops and any(each in trace.stored for each in sources)
         ):
             for term in (each for each in sources if each in raw):
                 yield Fault(

@@ -52,6 +52,7 @@ _THRUST_ALGORITHM = re.compile(
     r"thrust::(?:(?:stable_)?sort|\w*reduce|\w*scan|transform|fill|copy|sequence|for_each|gather"
     r"|scatter|unique|remove|count|m(?:in|ax)_element|(?:low|upp)er_bound|tabulate)\w*"
 )
+_ON_DEVICE = re.compile(r"thrust::device_(?:ptr|vector)$|^device_pointer_cast$")
 _STREAM_MEMBER = re.compile(r"(?:m_|_|get_?|cuda_?)*stream_?", re.IGNORECASE)
 _FRAMEWORK = re.compile(r"(?:at|torch|paddle)::Tensor|.*(?:GPU|CUDA|Cuda)(?:Device)?Context")
 _FETCHES_STREAM = re.compile(r"(?:^|CUDA|_)[sS]tream$")
@@ -95,6 +96,7 @@ def _on_default_stream(trace: Trace, event: Event) -> str:
     name, arguments = event.name, event.arguments
     if name in _ASYNCHRONOUS:
         is_default = all(stream.term is ZERO for stream in arguments[_ASYNCHRONOUS[name] :])
+        is_default = is_default and event.context.function is trace.function
     elif event.function:
         is_default = not event.context.calls and _is_default_launcher(trace, event, event.function)
     elif name == "cudaMemset":
@@ -106,35 +108,34 @@ def _on_default_stream(trace: Trace, event: Event) -> str:
         )
         is_default = arguments[0].term is not ZERO and not is_passed
     elif _THRUST_ALGORITHM.fullmatch(name):
-        first = arguments[0]
-        is_policy = name_of(first.term) in ("thrust::device", "thrust::cuda::par")
-        made_by = {name_of(term) for term in walk(first.term)}
-        is_default = (
-            is_policy
-            or "device_ptr" in first.type.name
-            or "device_pointer_cast" in made_by
-            or any(
-                "device_vector" in each.variable.type.name
-                for each in trace.all(Declared)
-                if first.term.args[:1] == (each.value.term,)
-            )
-        )
+        is_default = _starts_on_device(trace, arguments[0])
     else:
         return ""
     return f"`{name}`" if is_default else ""
 
 
+def _starts_on_device(trace: Trace, first: Value) -> bool:
+    """Whether Thrust's first argument is a device policy with no stream, or a device iterator."""
+    if name_of(first.term) in ("thrust::device", "thrust::cuda::par"):
+        return True
+    owners = (each for each in trace.all(Declared) if first.term.args[:1] == (each.value.term,))
+    names = [first.type.name, *(each.variable.type.name for each in owners)]
+    return any(map(_ON_DEVICE.search, (*names, *map(name_of, walk(first.term)))))
+
+
 def _is_default_launcher(trace: Trace, call: Invocation, function: Function) -> bool:
     """Whether its stream argument is left out or null, or it has none and launches without one."""
+    parameters = function.definition.parameters
     # With no storage, a call only asks how much it needs.
-    if call.arguments[0].term is ZERO and not any(
-        _is_stream_type(each.type) for each in function.definition.parameters[:1]
-    ):
+    if call.arguments[0].term is ZERO and not (parameters and _is_stream_type(parameters[0].type)):
         return False
-    for position, parameter in enumerate(function.definition.parameters):
+    for position, parameter in enumerate(parameters):
         if _is_stream_type(parameter.type):
             if position < len(call.arguments):
-                return call.arguments[position].term is ZERO
+                # A null that is spelled out is meant, unless a stream was at hand.
+                given = trace.function.definition.parameters
+                is_at_hand = any(_is_stream_type(each.type) for each in given)
+                return is_at_hand and call.arguments[position].term is ZERO
             return isinstance(parameter.initializer, Number)
     runs = trace.runs.of_function.get(function, [])[:1]
     launches = [(run, launch) for run in runs for launch in run.all(KernelLaunch)]
