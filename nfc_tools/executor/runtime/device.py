@@ -138,6 +138,9 @@ class Device:
                 self.overlaps.guard_arguments(order.work, [*words, *symbols])
         supervisor.finish()
         self.sticky_error = supervisor.error
+        # No later call can wait, and nothing is left running.
+        if self.sticky_error:
+            self.overlaps.wait_for()
         if fresh := {index for index, flag in enumerate(ran) if flag} - kernel.lines_run:
             kernel.lines_run |= fresh
             self.channel.send(Lines(kernel.module.by_file([facts.lines[n] for n in fresh]), True))
