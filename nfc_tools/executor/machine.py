@@ -64,6 +64,8 @@ def compile_module(text: str, effort: Effort, *, vectorize: bool = False) -> byt
         tuning.loop_vectorization = tuning.loop_unrolling = vectorize
         builder = llvm.create_pass_builder(target, tuning)
         builder.getModulePassManager().run(module, builder)
+    # Among checks, strength reduction makes more loop counters than there are registers.
+    llvm.set_option("nfc", f"-disable-lsr={not vectorize}")
     code: bytes = target.emit_object(module)
     return code
 

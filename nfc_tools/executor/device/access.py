@@ -83,7 +83,7 @@ def undefined_bits(
 
 @inline
 def load(thread: Thread, address: int, how: int, site: int, number: int) -> int:
-    """The value. Its undefined bits are left in the thread."""
+    """The value. Its undefined bits lie in the upper half if that is free, else in the thread."""
     window = reach(thread, address, how, site, number)
     size = how >> SIZE_SHIFT & 15
     index = index_in(thread, window, address)
@@ -93,8 +93,11 @@ def load(thread: Thread, address: int, how: int, site: int, number: int) -> int:
         if rarely(how & STRENGTH and thread.worker.releases):
             acquire(thread, window.data + address, how)
         record_access(thread, window, address, how, site, 0)
-    thread.undefined = undefined_bits(thread, window, address, index, size, site)
-    return load_sized(window.data + index, size)
+    undefined = undefined_bits(thread, window, address, index, size, site)
+    if size == 8:
+        thread.undefined = undefined
+        return load_sized(window.data + index, size)
+    return undefined << 32 | load_sized(window.data + index, size)
 
 
 @inline

@@ -15,12 +15,16 @@ def load_prefix(thread: Thread, address: int, how: int, site: int, length: int, 
     """The part at `start` of a copy whose source has only `length` bytes. The rest is zeros."""
     size = how >> SIZE_SHIFT & 15
     if length >= start + max(size, how >> WIDTH_SHIFT):
-        return load(thread, address, how, site, 0)
+        value = load(thread, address, how, site, 0)
+        if size < 8:
+            thread.undefined = value >> 32
+        return value
     value = 0
     undefined = 0
     for index in range(min(size, length - min(start, length))):
-        value |= load(thread, address + index, _ONE_BYTE, site, 0) << 8 * index
-        undefined |= thread.undefined << 8 * index
+        byte = load(thread, address + index, _ONE_BYTE, site, 0)
+        value |= (byte & 255) << 8 * index
+        undefined |= byte >> 32 << 8 * index
     thread.undefined = undefined
     return value
 

@@ -80,8 +80,13 @@ def load(
         return [Tracked(code.load(kind, place)) for place in places]
     parts = []
     for place, how, size in _parts(context, address, count * bits // 8, flags, align):
-        value = code.resize(checked_access(context, access.load, place, how), 8 * size)
-        parts.append(Tracked(value, thread_undefined(context, 8 * size)))
+        loaded = checked_access(context, access.load, place, how)
+        undefined = (
+            thread_undefined(context, 64)
+            if size == PART
+            else code.extract(loaded, 4 // size, 8 * size)
+        )
+        parts.append(Tracked(code.resize(loaded, 8 * size), undefined))
     if bits > 8 * PART:
         return [packed(code, parts)]
     return [element for part in parts for element in unpacked(code, part, bits)]
