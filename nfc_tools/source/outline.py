@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -17,14 +18,40 @@ _NO_FUNCTION = re.compile(rb"\]\s*\(|\)\s*:(?!:)|\b(?:struct|class|union|enum)\b
 _DEFINE = re.compile(rb"#[ \t]*define[ \t]+(\w+)((?:[^\\\n]++|\\\r?\n|\\)*+)")
 _CONDITION = re.compile(rb"\s*#\s*(if|el|endif)")
 _NUMBERS = re.compile(rb",(?:\s*+-?\d[\w.]*+\s*+,){200,}+")
+_CLASS = re.compile(rb"(?<!enum )\b(?:struct|class)\s+(\w+)\s*(?:<[^;]*>\s*)?(?::(?!:)[^;]*)?$")
+_DECLARATION_ENDS = re.compile(rb"\s*;")
+_TEMPLATE_HEAD = re.compile(rb"template\s*<(?:[^<>]++|<[^<>]*+>)*+>")
+# Device code, code that clang itself evaluates, and a macro that may stand for either.
+_MAY_BE_NEEDED = re.compile(
+    rb"\b__(?!host__|inline__|forceinline__)|const(?:expr|eval)|\bauto\b|\b[A-Z_]{4,}\b"
+)
+_DEVICE_CODE = re.compile(rb"<<\s?<|__global__|__device__|Idx\b|DEVICE|KERNEL|cudaLaunch")
+_MAX_HOST_STATEMENTS = 20
 _NOT_A_NAME = frozenset((b"__launch_bounds__", b"__attribute__", b"decltype", b"sizeof"))
+
+
+class _Definition(NamedTuple):
+    """Of a function, or of a class that is not inside another."""
+
+    head: int
+    start: int
+    end: int
+    # The class that it is, or is in.
+    owner: bytes
 
 
 class _Body(Struct, frozen=True):
     start: int
     # The same length as the body: a semicolon, and the directives that stood in it.
     stand_in: bytes
+    # The body is needed if one of the names is reached, and so is its class if it has one.
     names: frozenset[bytes]
+    owner: bytes
+    # `__global__`, `__device__`, or nothing for code that the host may run.
+    side: bytes = b""
+
+    def is_needed(self, reached: set[bytes]) -> bool:
+        return not self.names.isdisjoint(reached) and (not self.owner or self.owner in reached)
 
 
 class Macros(Struct, frozen=True):
@@ -37,14 +64,28 @@ class Macros(Struct, frozen=True):
 
 class _Outline(Struct, frozen=True):
     bodies: list[_Body]
-    # The words in the functions of each name.
+    # The words in the functions and the classes of each name.
     uses: dict[bytes, set[bytes]]
     # The words outside those.
     other_words: set[bytes]
     tables: list[Range]
 
 
-def unused_parts(path: str, code: Mapping[str, bytes]) -> dict[str, list[tuple[int, bytes]]]:
+def has_device_code(path: str, code: Mapping[str, bytes]) -> bool:
+    """Whether a file defines some, or names a header's kernel, if only through a macro."""
+    if _DEVICE_CODE.search(code[path]):
+        return True
+    words = reach(words_in(code[path]), [macros_of(text).uses for text in code.values()])
+    bodies = (body for name, text in code.items() if name != path for body in _outline(text).bodies)
+    is_named = any(
+        each.side == b"__global__" and not each.names.isdisjoint(words) for each in bodies
+    )
+    return is_named or bool(_DEVICE_CODE.search(b" ".join(words)))
+
+
+def unused_parts(
+    path: str, code: Mapping[str, bytes], *, is_host_only: bool
+) -> dict[str, list[tuple[int, bytes]]]:
     """For each header, text to put over long tables, and over bodies that `path` cannot reach."""
     outlines = {name: _outline(text) for name, text in code.items() if name != path}
     if not outlines:
@@ -57,7 +98,11 @@ def unused_parts(path: str, code: Mapping[str, bytes]) -> dict[str, list[tuple[i
     return {
         name: [
             *((start, b" " * (end - start)) for start, end in outline.tables),
-            *((b.start, b.stand_in) for b in outline.bodies if b.names.isdisjoint(reached)),
+            *(
+                (b.start, b.stand_in)
+                for b in outline.bodies
+                if not b.is_needed(reached) or (b.side and is_host_only)
+            ),
         ]
         for name, outline in outlines.items()
     }
@@ -89,40 +134,76 @@ def _outline(code: bytes) -> _Outline:
     tables = [(found.start() + 1, found.end()) for found in _NUMBERS.finditer(code)]
     plain = blanked(code, [*lines, *tables])
     uses: dict[bytes, set[bytes]] = defaultdict(set)
-    bodies, rest, position = [], [], 0
-    for head, start, end in _definitions(plain) if _arms_agree(code, plain, lines) else ():
+    functions, classes = _definitions(plain) if _arms_agree(code, plain, lines) else ([], [])
+    bodies, never_run = [], []
+    placed = [(each.head, each.end) for each in classes]
+    for head, start, end, owner in functions:
         names = frozenset(_CALLED.findall(plain, head, start)) - _NOT_A_NAME
-        is_plain = (
-            not any(name.isupper() for name in names) and b"operator" not in plain[head:start]
-        )
-        if not names or not is_plain:
+        if b"operator" in plain[head:start]:
+            names = frozenset([owner] * bool(owner))
+        if not names or any(name.isupper() and name != owner for name in names):
             continue
-        words = words_in(plain[head:end])
-        for name in names:
-            uses[name].update(words)
-        bodies.append(_Body(start, _stand_in(code[start:end]), names))
-        rest.append(plain[position:head])
-        position = end
-    other_words = words_in(b" ".join([*rest, plain[position:]]))
-    return _Outline(bodies, dict(uses), other_words, tables)
+        if _is_long_host_code(plain[head:start], plain[start:end]):
+            never_run.append((start, end))
+            bodies.append(_Body(start, _stand_in(code[start:end]), frozenset(), owner))
+            continue
+        specifiers = words_in(plain[head:start])
+        is_for_host = b"__host__" in specifiers or b"constexpr" in specifiers
+        side = next((each for each in (b"__global__", b"__device__") if each in specifiers), b"")
+        bodies.append(
+            _Body(start, _stand_in(code[start:end]), names, owner, b"" if is_for_host else side)
+        )
+        if not owner:
+            placed.append((head, end))
+            for name in names:
+                uses[name].update(words_in(plain[head:end]))
+    plain = blanked(plain, never_run)
+    for head, _, end, name in classes:
+        uses[name].update(words_in(plain[head:end]))
+    return _Outline(bodies, dict(uses), words_in(blanked(plain, placed)), tables)
 
 
-def _definitions(plain: bytes) -> list[tuple[int, int, int]]:
-    """Where each function's head starts, and where its body starts and ends."""
-    found = []
-    head = depth = start = 0
-    for token in _BRACE.finditer(plain):
+def _definitions(plain: bytes) -> tuple[list[_Definition], list[_Definition]]:
+    """The functions, and the classes that declare no variable."""
+    functions, classes = [], []
+    head = 0
+    # For each open brace outside a function, the class that it opens if it is the outermost.
+    scopes: list[_Definition | None] = []
+    owner = b""
+    tokens = _BRACE.finditer(plain)
+    for token in tokens:
         sign, at = token[0], token.start()
-        if depth:
-            depth += (sign == b"{") - (sign == b"}")
-            if not depth:
-                found.append((head, start, at + 1))
-                head = at + 1
-        elif sign == b"{" and _is_function(plain[head:at]):
-            depth, start = 1, at
-        elif sign in b"{};":
-            head = at + 1
-    return found
+        if sign == b"{" and _is_function(plain[head:at]):
+            functions.append(_Definition(head, at, _end_of_block(tokens) or at + 1, owner))
+            at = functions[-1].end - 1
+        elif sign == b"{":
+            named = None if owner else _CLASS.search(plain, head, at)
+            owner = named[1] if named else owner
+            scopes.append(named and _Definition(head, at, at, owner))
+        elif sign == b"}" and scopes and (opened := scopes.pop()):
+            owner = b""
+            if _DECLARATION_ENDS.match(plain, at + 1):
+                classes.append(opened._replace(end=at + 1))
+        head = at + 1 if sign in b"{};" else head
+    return functions, classes
+
+
+def _end_of_block(tokens: Iterator[re.Match[bytes]]) -> int:
+    """Takes the tokens up to the end of the block that has just been opened."""
+    depth = 1
+    for token in tokens:
+        depth += (token[0] == b"{") - (token[0] == b"}")
+        if not depth:
+            return token.end()
+    return 0
+
+
+def _is_long_host_code(head: bytes, body: bytes) -> bool:
+    """A header's host function is only ever run in place, and only if it is short."""
+    if body.count(b";") <= _MAX_HOST_STATEMENTS:
+        return False
+    specifiers = _TEMPLATE_HEAD.sub(b"", head).partition(b"(")[0]
+    return not _MAY_BE_NEEDED.search(specifiers)
 
 
 def _is_function(head: bytes) -> bool:

@@ -16,7 +16,7 @@ from nfc_tools.source import limits
 from nfc_tools.source.lexical import without_comments
 from nfc_tools.source.model import Span
 from nfc_tools.source.native import ParseFailed, TranslationUnit
-from nfc_tools.source.outline import unused_parts
+from nfc_tools.source.outline import has_device_code, unused_parts
 from nfc_tools.source.stubs import Stubs
 
 LAUNCH_MARK = "$"
@@ -77,7 +77,8 @@ def _parse(request: Request, extra_flags: Sequence[str]) -> Parse:
     stubs = Stubs({path: _as_plain_cxx(text) for path, text in code.items()})
     flags = (*_FLAGS, *extra_flags, *request.flags)
     attempt = stubs.apply(_prelude())
-    unused = unused_parts(request.path, code)
+    is_host_only = not has_device_code(request.path, code)
+    unused = unused_parts(request.path, code, is_host_only=is_host_only)
     for parses_left in reversed(range(_MAX_PARSES)):
         files, declarations = attempt
         pruned = {path: _covered(text, unused.get(path, ())) for path, text in files.items()}
@@ -87,7 +88,9 @@ def _parse(request: Request, extra_flags: Sequence[str]) -> Parse:
         if refusal := _past_limit(errors):
             unit.close()
             raise refusal
-        if stubs.learn(errors, files):
+        # Host code runs little of its headers, so their errors alone are not worth another parse.
+        wanted = not is_host_only or any(place.path == request.path for _, place, _ in errors)
+        if wanted and stubs.learn(errors, files):
             attempt = stubs.apply(_prelude())
         if not parses_left or attempt == (files, declarations):
             break

@@ -1,12 +1,12 @@
 """Whether two accesses that nothing orders can touch one address from two threads."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import product
 from math import prod
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons, negate, substitute
 from nfc_tools.lint.analysis.events import Access, Repeat
@@ -37,10 +37,12 @@ from nfc_tools.lint.analysis.terms import (
 )
 from nfc_tools.lint.analysis.trace import Trace
 
-# The threads that touch each address, on each trip of the loops that the two accesses share.
-Footprint = dict[tuple[int, ...], list[Thread]]
+# The first and the last thread that touch each address, which are the furthest apart, on each trip
+# of the loops that the two accesses share.
+Footprint = dict[tuple[int, ...], tuple[Thread, Thread]]
 
 _MAX_COUNTERS = 6
+_MAX_SAMPLES = 32
 # Enough for a reduction tree over the largest block to reach its last step.
 _TRIPS_TO_FINISH = 11
 
@@ -75,6 +77,9 @@ class Collisions:
         """Threads keep in step in `synchronised` loops, and are on any trips of the others."""
         self._synchronised = synchronised
         self._block = cache(partial(Block, trace))
+        self._sample = lru_cache(_MAX_SAMPLES)(lambda block, trips: Sample(block, dict(trips)))
+        self._shifts: dict[object, dict[Term, Term]] = {}
+        self._collisions: dict[object, Collision | None] = {}
         self._footprints: dict[object, tuple[Footprint, int]] = {}
 
     def find(self, first: Access, since: Earlier, second: Access) -> Collision | None:
@@ -91,8 +96,10 @@ class Collisions:
                     shared.append(loop.counter)
                 else:
                     shifted[loop.counter] = ZERO
+        # `substitute` remembers in it what it has worked out.
+        shifted = self._shifts.setdefault(tuple(shifted.items()), shifted)
         ends = (
-            negate(substitute(loop.condition, {loop.counter: add(loop.counter, ONE)}, TRIP))
+            _is_last_trip(loop.condition, loop.counter)
             for loop in since.finished
             if not loop.condition.flags & (DATA | UNSURE)
         )
@@ -109,14 +116,15 @@ class Collisions:
             return Collision(("0", str(WARP_SIZE)), False) if is_reuse else None
         if _is_own_data(first, one, second, other) or _is_unsure(one, other):
             return None
-        return self._in_every_scenario(one, other, shared, since.is_warp_ordered)
+        one, other = (replace(each, guards=_decidable(each.guards)) for each in (one, other))
+        key = (one, other, tuple(shared), since.is_warp_ordered)
+        if key not in self._collisions:
+            self._collisions[key] = self._in_every_scenario(*key)
+        return self._collisions[key]
 
     def _in_every_scenario(
-        self, one: _Side, other: _Side, shared: list[Term], is_warp_ordered: bool
+        self, one: _Side, other: _Side, shared: tuple[Term, ...], is_warp_ordered: bool
     ) -> Collision | None:
-        one, other = (
-            _Side(s.offset, s.size, _decidable(s.guards), s.finished) for s in (one, other)
-        )
         used = counters_in(one.offset, other.offset, *one.guards, *other.guards)
         in_step = tuple(counter for counter in shared if counter in used)
         found = None
@@ -143,15 +151,22 @@ class Collisions:
                 counter: range(_TRIPS_TO_FINISH if counter in side.finished[-1:] else count)
                 for counter in counters[-_MAX_COUNTERS:]
             }
-            sample = Sample(block, trips)
+            sample = self._sample(block, tuple(trips.items()))
             places: list[tuple[int, ...]] = list(
                 zip(*map(sample.column, (side.offset, *in_step)), strict=True)
             )
-            footprint: Footprint = defaultdict(list)
-            for point in sample.where(side.guards):
-                footprint[places[point]].append(sample.threads[point])
+            touched = [
+                (places[point], sample.threads[point]) for point in sample.where(side.guards)
+            ]
+            first, last = dict(reversed(touched)), dict(touched)
+            footprint = {place: (first[place], thread) for place, thread in last.items()}
             self._footprints[key] = footprint, max(sample.column(side.size)[0], 1)
         return self._footprints[key]
+
+
+@remembered
+def _is_last_trip(condition: Term, counter: Term) -> Term:
+    return negate(substitute(condition, {counter: add(counter, ONE)}, TRIP))
 
 
 def _collision(
@@ -162,7 +177,7 @@ def _collision(
     wide, narrow = (second, first) if is_swapped else (first, second)
     found = None
     for pair in _meetings(wide, narrow):
-        is_within_warp = block.warp(pair[0]) == block.warp(pair[1])
+        is_within_warp = block.warps[pair[0]] == block.warps[pair[1]]
         if pair[0] == pair[1] or (is_within_warp and (is_warp_ordered or found)):
             continue
         one, other = map(block.describe, reversed(pair) if is_swapped else pair)
@@ -175,11 +190,17 @@ def _collision(
 def _meetings(
     wide: tuple[Footprint, int], narrow: tuple[Footprint, int]
 ) -> Iterator[tuple[Thread, Thread]]:
-    """Threads that touch one address. Of many, the first and the last are the furthest apart."""
-    for (address, *trips), threads in wide[0].items():
-        for part in range(0, min(wide[1], 16 * narrow[1]), narrow[1]):
-            if others := narrow[0].get((address + part, *trips)):
-                yield from product((threads[0], threads[-1]), (others[0], others[-1]))
+    """Threads that touch one address."""
+    for part in range(0, min(wide[1], 16 * narrow[1]), narrow[1]):
+        moved = (
+            {(at + part, *trips): each for (at, *trips), each in wide[0].items()}
+            if part
+            else wide[0]
+        )
+        for place in sorted(moved.keys() & narrow[0].keys()):
+            threads, others = moved[place], narrow[0][place]
+            if threads != others or threads[0] != threads[1]:
+                yield from product(threads, others)
 
 
 def _is_mirrored(offset: Term) -> bool:

@@ -6,6 +6,7 @@ as a size argument, gets a stand-in that the `Scenario` chooses.
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import product, repeat
 
 from msgspec import Struct
@@ -84,8 +85,9 @@ class Block:
     def rank(self, thread: Thread) -> int:
         return thread[0] + self.extents["x"] * (thread[1] + self.extents["y"] * thread[2])
 
-    def warp(self, thread: Thread) -> int:
-        return self.rank(thread) // WARP_SIZE
+    @cached_property
+    def warps(self) -> dict[Thread, int]:
+        return {thread: self.rank(thread) // WARP_SIZE for thread in self.threads}
 
     def describe(self, thread: Thread) -> str:
         axes = 3 if self.extents["z"] > 1 else 2 if self.extents["y"] > 1 else 1
@@ -139,7 +141,7 @@ class Sample:
         if op == "popcount":
             return [value.bit_count() for value in self.column(term.args[0])]
         if op == "exchange":
-            warps = map(self._block.warp, self.threads)
+            warps = map(self._block.warps.get, self.threads)
             return [hash((term.serial, warp)) % 2**32 for warp in warps]
         if term.flags & (THREAD | TRIP) and term.args:
             rows = zip(*map(self.column, term.args), strict=True)
@@ -183,9 +185,13 @@ class Sample:
 
 
 def counters_in(*terms: Term) -> list[Term]:
-    varying = (term for term in terms if term.flags & TRIP)
-    found = (term for term in walk(*varying, stop=("after",)) if term.op == "trip")
+    found = {counter for term in terms if term.flags & TRIP for counter in _counters_of(term)}
     return sorted(found, key=lambda counter: counter.serial)
+
+
+@remembered
+def _counters_of(term: Term) -> list[Term]:
+    return [each for each in walk(term, stop=("after",)) if each.op == "trip"]
 
 
 @remembered
