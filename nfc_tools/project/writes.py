@@ -26,8 +26,9 @@ def replace_source(path: Path, old: bytes, new: bytes) -> None:
                 with suppress(PermissionError):
                     os.chown(draft, owner, before.st_gid)
             draft.chmod(stat.S_IMODE(before.st_mode))
-            # Last of all, so that an edit has the least time to slip in unseen.
-            if target.read_bytes() != old:
+            # Last of all, so that an edit has the least time to slip in unseen. Another run may
+            # have made the same change.
+            if target.read_bytes() not in (old, new):
                 raise NotWritten("was edited during the run, so it was left alone; run nfc again")
     except OSError as error:
         raise NotWritten(f"cannot be written ({error.strerror}), and is unchanged") from None

@@ -35,3 +35,9 @@ def test_a_full_disk_loses_nothing(workspace, monkeypatch):
     with pytest.raises(NotWritten, match="No space"):
         replace_source(file, b"old", b"new")
     assert (file.read_bytes(), os.listdir()) == (b"old", ["a.cu"])
+
+
+def test_another_run_that_made_the_same_change_is_no_conflict(workspace):
+    file = workspace.write("a.cu", b"new")
+    replace_source(file, b"old", b"new")
+    assert (file.read_bytes(), os.listdir()) == (b"new", ["a.cu"])
