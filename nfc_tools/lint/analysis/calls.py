@@ -26,6 +26,7 @@ from nfc_tools.source.model import (
 # The usual wrapper that gives each instance of a template its own `extern __shared__` array.
 SHARED_MEMORY = re.compile(r"\bSharedMem(?:ory)?<")
 
+_WIDE_ARGUMENT = re.compile(r"<.*(?:64_t|long|size_t|ptrdiff|[iI]nde?x)")
 _MAX_DEPTH = 32
 _MAX_RESULTS = 12
 # Past this many events, helpers count as code that may do anything.
@@ -230,6 +231,8 @@ class Calls(Library):
         saved = self.flow, self.receiver, self.instance, self.bound_types
         outer = self.context
         if isinstance(callee.label, FunctionName):
+            if function.is_template and _WIDE_ARGUMENT.search(self.trace.file.text(callee.label)):
+                arguments = _of_open_width(definition.parameters, arguments)
             self._enter(callee, callee.label, function, [each.value for each in arguments])
             self.receiver = receiver or (self.receiver if function.owner else None)
         self._bind(definition.parameters, arguments)
@@ -290,6 +293,19 @@ class Calls(Library):
                 written, _, value = arguments[position]
                 self.trace.parameter_names.setdefault(value.term, parameter.name)
                 self.values[parameter] = self.convert(value, parameter.type, written, "argument")
+
+
+def _of_open_width(parameters: list[Variable], arguments: list[Argument]) -> list[Argument]:
+    """In `offset<int64_t>(row, width)`, the integers do not keep the types that they come with."""
+    found = list(arguments)
+    for position, (parameter, (node, _, value)) in enumerate(
+        zip(parameters, arguments, strict=False)
+    ):
+        is_open = parameter.type.kind == "unknown" and not parameter.type.is_reference
+        if is_open and value.type.kind == "int":
+            converted = Value(value.term, parameter.type)
+            found[position] = Argument(node, converted, converted)
+    return found
 
 
 def _is_complete_launch(effect: Node) -> bool:

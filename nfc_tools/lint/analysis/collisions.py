@@ -224,10 +224,9 @@ def _may_overlap(first: Access, second: Access) -> bool:
         if any(atom.op == "template" for atom in atoms_of(distance)) and not distance.flags:
             return False
         # Threads may well store one value twice, or scatter by a permutation.
-        return (
-            first.value is not second.value
-            and not (first.offset.flags | second.offset.flags) & DATA
-        )
+        is_scattered = (first.offset.flags | second.offset.flags) & DATA
+        is_cleared_first = not first.offset.flags & DATA and not first.value.flags
+        return first.value is not second.value and (not is_scattered or is_cleared_first)
     return True
 
 
@@ -265,6 +264,15 @@ def _is_unsure(one: _Side, other: _Side) -> bool:
         {guard for guard in side.guards if guard.flags & (UNSURE | DATA) == UNSURE}
         for side in (one, other)
     ]
+    for picked, rest in ((unsure[0], other), (unsure[1], one)):
+        # Whichever thread is picked, all the others make the second access.
+        is_for_all = not flags_of(rest.guards) & (THREAD | UNSURE)
+        if (
+            is_for_all
+            and not offsets
+            and all(each.op == "==" and each.flags & THREAD for each in picked)
+        ):
+            return False
     # Code for one thread does not index by thread.
     deciding = unsure[0] ^ unsure[1] if offsets & THREAD else unsure[0] | unsure[1]
     return bool(offsets & UNSURE or deciding)

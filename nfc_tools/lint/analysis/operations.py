@@ -23,7 +23,6 @@ from nfc_tools.lint.analysis.state import Slot, either
 from nfc_tools.lint.analysis.terms import (
     ONE,
     RUNTIME,
-    UNSURE,
     ZERO,
     Term,
     constant,
@@ -127,7 +126,8 @@ class Operations(Memory):
             return Value(make("template", label=node.text), UNKNOWN)
         operands = [self.evaluate(operand).term for operand in node.operands]
         self.escape(*operands, *(each.args[0] for each in operands if each.op == "load"))
-        flags = RUNTIME | UNSURE * (self.trace.on_device and bool(operands))
+        # With no operands, it is a name or else an expression that clang did not keep.
+        flags = RUNTIME | self.unsure * (bool(operands) or not node.text.isidentifier())
         return Value(make("result", *operands, label=node.text or node, flags=flags), UNKNOWN)
 
     def cast(self, node: model.Cast) -> Value:

@@ -23,6 +23,7 @@ from nfc_tools.lint.analysis.terms import (
     TRIP,
     Term,
     axis_of,
+    constant,
     exact_quotient,
     flags_of,
     remembered,
@@ -62,8 +63,11 @@ NEAR_UNKNOWNS = Scenario(128, 128, 96)
 class Block:
     """A sample of one block's threads."""
 
-    def __init__(self, trace: Trace, scenario: Scenario, *, has_all_threads: bool = False) -> None:
-        shape = trace.block
+    def __init__(
+        self, trace: Trace, scenario: Scenario, *, has_all_threads: bool = False, width: int = 0
+    ) -> None:
+        """`width` is the extent along x, where the launch gives no number."""
+        shape = (constant(width), *trace.block[1:]) if width else trace.block
         is_flat = shape[1] is ONE and shape[2] is ONE
         if size := is_flat and not shape[0].value and _size_by_arrays(trace):
             scenario = replace(scenario, block_size=size, template=max(size, scenario.template))
@@ -74,12 +78,12 @@ class Block:
         x, y, z = (max(each.value or size, 1) for each, size in zip(shape, stand_ins, strict=True))
         self.extents = {"x": x, "y": y, "z": z}
         # Rows of unknown width may be indexed as if narrower than a warp.
-        width = x if is_flat or shape[0].value or row else 4
+        sampled = x if is_flat or shape[0].value or row else 4
         count = min(x * y * z, 1024)
         self.threads: list[Thread] = [
             (rank % x, rank // x % y, rank // (x * y))
             for rank in range(count)
-            if rank % x < width and (has_all_threads or _is_sampled(rank, count))
+            if rank % x < sampled and (has_all_threads or _is_sampled(rank, count))
         ]
 
     def rank(self, thread: Thread) -> int:

@@ -57,10 +57,13 @@ def is_few(trace: Trace, size: Term) -> bool:
 
 def is_divisibility_known(guards: Iterable[Term], *terms: Term) -> bool:
     """Whether a guard tests a remainder of something that the terms are computed from."""
-    sizes = sizes_in(*terms)
-    tested = (test for test in comparisons(guards) if test.op == "==")
-    remainders = (term for term in walk(*tested) if term.op in ("%", "&", "/"))
-    return any(sizes & sizes_in(remainder) for remainder in remainders)
+    return bool(_tested_remainders(guards, sizes_in(*terms)))
+
+
+def _tested_remainders(guards: Iterable[Term], sizes: set[Term]) -> list[Term]:
+    # The status of a call says nothing of a division among its arguments.
+    tested = walk(*(test for test in comparisons(guards) if test.op == "=="), stop=("call",))
+    return [term for term in tested if term.op in ("%", "&", "/") and sizes & sizes_in(term)]
 
 
 def is_validated(event: Event, *terms: Term) -> bool:
@@ -87,10 +90,7 @@ def names_of(trace: Trace, sizes: Iterable[Term]) -> list[str]:
 
 def is_multiple(guards: Iterable[Term], count: Term, divisor: Term) -> bool:
     """Whether the remainders that the guards test may add up to `count % divisor == 0`."""
-    sizes = sizes_in(count)
-    tested = walk(*(test for test in comparisons(guards) if test.op == "=="))
-    related = [term for term in tested if term.op in ("%", "&", "/") and sizes & sizes_in(term)]
-    factors = [term.args[1].value or inf for term in related]
+    factors = [term.args[1].value or inf for term in _tested_remainders(guards, sizes_in(count))]
     return bool(factors) and prod(factors) >= (divisor.value or 0)
 
 

@@ -46,6 +46,7 @@ from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_exact, sizes
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
+    ONE,
     RUNTIME,
     THREAD,
     TRIP,
@@ -110,12 +111,15 @@ def _outside(trace: Trace, subscript: Subscript, length: int) -> tuple[str, int]
     if guards is None:
         return None
     threads = (term for term in walk(index) if term.op == "thread")
-    is_block_known = all(axis_of(thread)[1].value for thread in threads)
+    widest = _widest_block(trace)
+    is_block_known = all(
+        axis_of(each)[1].value or (widest and axis_of(each)[0] == "x") for each in threads
+    )
     is_limit_tested = high == length and Ranges().most(index) > high
     lasts = {counter: max(ranges.most(counter), 0) for counter in counters_in(index, *guards)}
     if len(lasts) > _MAX_COUNTERS or any(last > _MAX_TRIPS for last in lasts.values()):
         return None
-    block = Block(trace, DISTINCT_UNKNOWNS)
+    block = Block(trace, DISTINCT_UNKNOWNS, width=widest)
     trips = {counter: sorted({0, int(last) // 2, int(last)}) for counter, last in lasts.items()}
     sample = Sample(block, trips)
     indices = sample.column(index)
@@ -125,6 +129,19 @@ def _outside(trace: Trace, subscript: Subscript, length: int) -> tuple[str, int]
         if exists and not 0 <= taken < length:
             return block.describe(thread), taken
     return None
+
+
+def _widest_block(trace: Trace) -> int:
+    """The limit in a block size such as `min(width, 1024)`, if the width can reach it. Else 0."""
+    launch = trace.launch
+    if launch is None or launch.block[0].op != "min" or launch.block[1:] != (ONE, ONE):
+        return 0
+    limit = max(each.value or 0 for each in launch.block[0].args)
+    is_free = not sizes_in(launch.block[0]) & sizes_in(
+        *(g for g in launch.context.guards if g.op == "or")
+    )
+    is_plain = is_free and not has_unknown_constant(launch.block[0])
+    return limit if is_plain and trace.ranges(launch).most(launch.block[0]) == limit else 0
 
 
 def _is_clamped_to_length(trace: Trace, subscript: Subscript, length: int) -> bool:

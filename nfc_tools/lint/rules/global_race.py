@@ -3,7 +3,7 @@
 `__syncthreads()` orders one block only. The rule finds these forms:
 
 - threads or blocks update one word, or count into bins, without an atomic;
-- one block reads the partial results that the others write in the same launch;
+- a block reads the partial results or the total that others write in the same launch;
 - threads of one block exchange values with no barrier in between;
 - a word is initialised in the launch in which other blocks update or read it;
 - a block takes its ticket in the last-block idiom before all its threads have stored and fenced;
@@ -31,7 +31,7 @@ __global__ void total(const float* data, float* sum) {
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
 from nfc_tools.lint.analysis.events import Access, Branch, Repeat
@@ -65,7 +65,11 @@ from nfc_tools.lint.analysis.terms import (
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
+# Given an access, and others to the same array.
+_Form = Callable[[Trace, Access, list[Access]], Iterator[Fault]]
+
 _REACH = 8
+_SECOND_LAUNCH = "finish in a second launch, or let the last block do it"
 # A write is compared with this many accesses to its array, on either side.
 _WINDOW = 32
 
@@ -81,19 +85,21 @@ def check(trace: Trace) -> Iterator[Fault]:
     for race in races_among(trace, exchanged):
         if race.first.mode != race.second.mode and not race.collision.is_within_warp:
             yield race.fault("no barrier", "put `__syncthreads()` between the two")
-    forms = [_overwritten_early]
-    forms += [_initialised_in_launch] * has_blocks(trace)
+    forms: dict[str, list[_Form]] = {"write": [_overwritten_early]}
+    forms["write"] += [_initialised_in_launch] * has_blocks(trace)
     # Locks, tickets and code that is not seen may order anything.
     if not has_barrier(trace.events, ORDERS_GRID):
-        spins = walk(*(each.condition for each in trace.all(Repeat)))
-        forms.append(_updated_in_place)
-        forms += [_lost_update, _gathered_early] * all(term.op != "atomic" for term in spins)
+        forms["write"].append(_updated_in_place)
+        if all(
+            term.op != "atomic" for term in walk(*(each.condition for each in trace.all(Repeat)))
+        ):
+            forms["write"] += [_lost_update, _gathered_early]
+            forms["atomic"] = [_read_too_soon]
     for group in by_base.values():
-        for position, write in enumerate(group):
-            if write.mode == "write":
-                before = group[max(position - _WINDOW, 0) : position]
-                others = before + group[position + 1 : position + _WINDOW]
-                yield from (fault for form in forms for fault in form(trace, write, others))
+        for at, access in enumerate(group):
+            others = group[max(at - _WINDOW, 0) : at] + group[at + 1 : at + _WINDOW]
+            for form in forms.get(access.mode, ()):
+                yield from form(trace, access, others)
     for atomic in (access for access in accesses if access.mode == "atomic"):
         yield from _early_ticket(trace, atomic, accesses)
 
@@ -124,14 +130,15 @@ def _start(offset: Term) -> Term:
 def _lost_update(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:
     """`out[i] += x`, where those that bring different `x` share an `i`."""
     if (
-        not goes_on_from_old(write)
+        not (goes_on_from_old(write) or _is_tested_first(write))
         or flags_of((write.base, write.offset, *write.context.guards)) & UNSURE
     ):
         return
     if write.offset.flags & DATA:
         who = "threads that meet in one bin" if counts_into_bins(write) else ""
     else:
-        picks = (guard for guard in write.context.guards if not _is_bounds_test(guard))
+        guards = write.context.guards[: -1 if _is_tested_first(write) else None]
+        picks = (guard for guard in guards if not _is_bounds_test(guard))
         apart = {
             term.op for term in walk(write.base, write.offset) if term.op in ("block", "thread")
         }
@@ -145,6 +152,33 @@ def _lost_update(trace: Trace, write: Access, others: list[Access]) -> Iterator[
     if who:
         message = f"{who} update this at once, and all but one update can be lost"
         yield Fault(write.node, message, "use an atomic, such as `atomicAdd`")
+
+
+def _is_tested_first(write: Access) -> bool:
+    """`if (x > *best) *best = x`."""
+    test = write.context.guards[-1] if write.context.guards else None
+    if test is None or test.op not in ORDERINGS or write.value not in test.args:
+        return False
+    return any(
+        side.op == "load" and side.args[0].args == (write.base, write.offset) for side in test.args
+    )
+
+
+def _read_too_soon(trace: Trace, update: Access, others: list[Access]) -> Iterator[Fault]:
+    """All blocks add to a total, and go on to use it."""
+    if (update.offset.flags | update.base.flags) & (BLOCK | DATA | UNSURE) or not has_blocks(trace):
+        return
+    for read in (each for each in others if each.mode == "read" and each.offset is update.offset):
+        is_ticketed = any(
+            term.op == "atomic" or term in trace.stored for term in walk(*read.context.guards)
+        )
+        is_later = between(trace, update, read) and not set(update.context.loops) & set(
+            read.context.loops
+        )
+        if is_later and not is_ticketed and not read.type.is_volatile:
+            message = "this reads a total that other blocks may still be adding to"
+            yield Fault(read.node, message, _SECOND_LAUNCH, ((update.node, "they add to it here"),))
+            return
 
 
 def _is_bounds_test(guard: Term) -> bool:
@@ -174,7 +208,7 @@ def _gathered_early(trace: Trace, write: Access, others: list[Access]) -> Iterat
             yield Fault(
                 read.node,
                 "this reads the results of other blocks, which may not have run yet",
-                "finish in a second launch, or let the last block do it",
+                _SECOND_LAUNCH,
                 ((write.node, "each block writes its result here"),),
             )
             return

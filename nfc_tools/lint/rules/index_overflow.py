@@ -152,7 +152,8 @@ class _Evidence:
             return Fault(product.node, message, _HELP, (note,), cause=self._cause(monomials))
         if sibling := self._widened_by_launcher.get(product.term):
             return Fault(product.node, message, _HELP, ((sibling, "here it has 64 bits"),))
-        is_likely = is_spread and (self._splits_work(product) or self._passes_checks(monomials))
+        is_promised = self._passes_checks(monomials) or (is_global and self._has_wide_twin(product))
+        is_likely = is_spread and (self._splits_work(product) or is_promised)
         severity: Severity = "warning" if is_likely else "advice"
         return Fault(product.node, f"{message}, and wraps past 2^31", _HELP, severity=severity)
 
@@ -208,6 +209,24 @@ class _Evidence:
         )
         return {product for each in divisions for product in each.dividend.products}
 
+    def _has_wide_twin(self, product: Product) -> bool:
+        """Whether the index meets a 64-bit stride elsewhere, and the launcher takes any size."""
+        launch = self._trace.launch
+        if launch is None or not is_validated(launch, product.term):
+            return False
+        indices = {each.term for each in (product.left, product.right) if each.term.flags & BLOCK}
+        return not indices.isdisjoint(self._strided)
+
+    @cached_property
+    def _strided(self) -> set[Term]:
+        """What a runtime stride multiplies in 64 bits."""
+        pairs = (
+            pair
+            for each in self._wide_products.values()
+            for pair in permutations((each.left, each.right))
+        )
+        return {row.term for row, stride in pairs if stride.term.flags & RUNTIME}
+
     def _passes_checks(self, monomials: list[list[Term]]) -> bool:
         """Whether the launcher limits a factor, and so vouches for a range in which this wraps."""
         launch = self._trace.launch
@@ -240,23 +259,7 @@ class _Evidence:
 
     def _is_row_number(self, product: Product) -> bool:
         """A row number that is then multiplied by a 64-bit stride is fine in 32 bits."""
-        return product.is_row or any(scale_within(row, product.term) for row in self._rows)
-
-    @cached_property
-    def _rows(self) -> list[Term]:
-        """The 64-bit sums and products that a runtime stride multiplies."""
-        pairs = (
-            pair
-            for each in self._wide_products.values()
-            for pair in permutations((each.left, each.right))
-        )
-        return list(
-            {
-                row.term: None
-                for row, stride in pairs
-                if stride.term.flags & RUNTIME and row.term.op == "sum"
-            }
-        )
+        return product.is_row or any(scale_within(row, product.term) for row in self._strided)
 
     def _is_thread_number(self, product: Product) -> bool:
         """`blockIdx.x * blockDim.x`, with one thread for each element of a 64-bit count."""

@@ -146,7 +146,9 @@ def _thread_that_is_off(trace: Trace, cast: Reinterpretation, loose: Term, align
         for g in cast.context.guards
         if g.flags & (THREAD | TRIP | UNSURE) and not (g.flags & BLOCK and g.op == "<")
     ]
-    is_known = trace.launch and all(extent.value for extent in trace.block)
+    is_known = all(extent.value for extent in trace.block) or (
+        not guards and trace.function.side == "kernel"
+    )
     if not is_known or not all(map(is_exact, guards)) or has_unknown_constant(*cast.context.guards):
         return ""
     block = Block(trace, EQUAL_UNKNOWNS)

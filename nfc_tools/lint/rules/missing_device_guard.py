@@ -1,8 +1,8 @@
 """A PyTorch entry point launches on the current device, which need not be its tensors' device.
 
-The rule warns where the file itself exports the function to Python, so that no caller can set the
-device, or where other launchers in the file have a guard. Elsewhere the caller may hold the guard,
-so it is advice.
+The rule warns where the function is an entry point, which the file exports to Python or which
+checks `is_cuda()`, and where other launchers in the file have a guard. Elsewhere the caller may
+hold the guard, so it is advice.
 
 Wrong:
 
@@ -49,6 +49,9 @@ def check(trace: Trace) -> Iterator[Fault]:
     if any(map(_has_guard, callers)):
         return
     is_exported = function.name in _exported(file)
+    # Checking where its tensors are is what an entry point does.
+    is_checking = not callers and any(call.name == "is_cuda" for call in trace.all(Invocation))
+    is_exported |= is_checking and bool(trace.all(KernelLaunch))
     is_odd_one = not callers and _guards_some_launch(trace.runs)
     yield Fault(
         _launches(trace)[0].node,

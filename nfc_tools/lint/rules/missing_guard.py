@@ -69,6 +69,7 @@ from nfc_tools.source.model import Node
 # An access, and a note on why it needs a test.
 Suspect = tuple[Access, Node, str]
 
+_GROWING = ("thread", "block", "block_size")
 _CLAMPS = ("min", "%", "load", "select")
 
 
@@ -141,7 +142,9 @@ def _tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]
 def _is_padding(trace: Trace, access: Access, example: Access, size: Term) -> bool:
     """Whether the grid is sized for this array, and the test is for a shorter one."""
     if trace.launch is None:
-        return access.mode == "write" and example.mode == "read" and size in walk(access.value)
+        value = access.value
+        is_choice = value.op == "select" and all(arm.op != "after" for arm in value.args)
+        return example.mode == "read" and is_choice and size in walk(value.args[0])
     return not sizes_in(size) & sizes_in(*trace.launch.grid)
 
 
@@ -268,8 +271,20 @@ def _is_tested(access: Access, index: Term, kind: int, size: Term | None = None)
             if parts_where(guard.args[0], lambda flags: not flags & TRIP) is first:
                 guards.remove(guard)
     wanted = {term for term in walk(index) if term.op in ("block", "thread") and term.flags & kind}
-    binding = (guard for guard in guards if not _has_way_round(guard, wanted))
+    upper = (guard for guard in guards if not _is_lower_bound(guard))
+    binding = (guard for guard in upper if not _has_way_round(guard, wanted))
     return not wanted.isdisjoint(walk(*binding))
+
+
+def _is_lower_bound(guard: Term) -> bool:
+    """`i != 0` or `i >= 2`, of an index that only grows with the thread and the block."""
+    if guard.op not in ("<", "<=", "!="):
+        return False
+    least, index = guard.args[::-1] if guard.op == "!=" else guard.args
+    grows = all(
+        k > 0 and all(atom.op in _GROWING for atom in atoms) for atoms, k in index.parts.items()
+    )
+    return least.value is not None and grows
 
 
 def _has_way_round(guard: Term, wanted: set[Term]) -> bool:

@@ -35,8 +35,9 @@ import re
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
-from nfc_tools.lint.analysis.events import Branch, Division, Event, KernelLaunch, Repeat
+from nfc_tools.lint.analysis.events import Branch, Division, Event, Invocation, KernelLaunch, Repeat
 from nfc_tools.lint.analysis.shapes import (
+    DEVICE_ALLOCATORS,
     is_divisibility_known,
     is_few,
     is_validated,
@@ -72,6 +73,7 @@ def check(trace: Trace) -> Iterator[Fault]:
         for floor in (floor for extent in launch.grid for floor in _floors(extent)):
             yield from _truncated(trace, launch, floor)
         yield from _short_tiles(trace, launch)
+    yield from _short_buffers(trace)
     grids = set(walk(*(extent for launch in trace.all(KernelLaunch) for extent in launch.grid)))
     for division in trace.all(Division):
         divisor = division.divisor.term
@@ -149,6 +151,20 @@ def _short_tiles(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
         if is_plain and len(steps) == 1 and 0 < (step := steps.pop() or 0) < tile:
             message = f"the grid has a block for every {tile} elements, but a block takes {step}"
             yield Fault(launch.node, message, "divide by the number that one block takes")
+
+
+def _short_buffers(trace: Trace) -> Iterator[Fault]:
+    """A slot for each block is counted by rounding down, and the blocks by rounding up."""
+    rounded = {rounded_up(launch.grid[0]): launch for launch in trace.all(KernelLaunch)}
+    for call in trace.all(Invocation) if rounded else ():
+        size = (
+            call.arguments[1].term if call.name in DEVICE_ALLOCATORS and call.arguments[1:] else ONE
+        )
+        for floor in (each for each in atoms_of(size) if each.op == "/" and len(size.parts) == 1):
+            launch = rounded.get((floor.args[0], floor.args[1]))
+            if launch and not is_divisibility_known(launch.context.guards, floor):
+                message = "this size is rounded down, but the number of blocks is rounded up"
+                yield Fault(call.node, message, "round up here too", ((launch.node, "the launch"),))
 
 
 def _can_be_zero(trace: Trace, event: Event, quotient: Term) -> bool:

@@ -1,8 +1,9 @@
 """A CUDA call or a launch can fail unnoticed.
 
 The rule warns where a function that returns a `cudaError_t` drops the status of an allocation, a
-copy or a launch, and so reports success after a failure. Elsewhere the caller may check, so a
-dropped status is advice.
+copy or a launch, and so reports success after a failure. It also warns of an unchecked
+allocation in a function that checks other calls. Elsewhere the caller may check, so a dropped
+status is advice.
 
 Wrong:
 
@@ -38,6 +39,8 @@ _CAN_FAIL = re.compile(r"cuda(?:Malloc|HostAlloc|Memcpy|Memset|FuncSetAttribute|
 _SEES_LAST_ERROR = re.compile(
     r"LastError|(?:LAUNCH|KERNEL).*CHECK|CHECK.*(?:LAUNCH|KERNEL|ERROR)|sync_check", re.IGNORECASE
 )
+# What follows cannot work if one of these has failed.
+_IS_FATAL = re.compile(r"cudaMalloc|cudaHostAlloc")
 _SYNCHRONISES = re.compile(r"cuda(?:Device|Stream)Synchronize")
 
 
@@ -46,9 +49,16 @@ def check(trace: Trace) -> Iterator[Fault]:
         return
     severity: Severity = "warning" if trace.function.result.name == "cudaError" else "advice"
     calls = [call for call in trace.all(Invocation) if call.is_discarded and not call.context.calls]
+    is_careful = trace.function.name != "main" and _checks_others(trace)
     for call in (each for each in calls if _CAN_FAIL.fullmatch(each.name)):
         message = f"the status that `{call.name}` returns is dropped"
-        yield Fault(call.node, message, "check it, or return it", severity=severity)
+        yield Fault(
+            call.node,
+            message,
+            "check it, or return it",
+            severity="warning" if is_careful and _IS_FATAL.match(call.name) else severity,
+            cause=trace.function,
+        )
     dropped = {call.node for call in calls}
     last_check = next(filter(_is_check, reversed(trace.all(Invocation))), None)
     for event in trace.between(last_check, None):
@@ -59,6 +69,11 @@ def check(trace: Trace) -> Iterator[Fault]:
             yield Fault(
                 event.node, message, "check `cudaGetLastError()` after it", severity=severity
             )
+
+
+def _checks_others(trace: Trace) -> bool:
+    calls = (each for each in trace.all(Invocation) if not each.is_discarded)
+    return any(_CAN_FAIL.fullmatch(each.name) or _is_check(each) for each in calls)
 
 
 def _is_check(event: Invocation) -> bool:
