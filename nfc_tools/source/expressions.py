@@ -35,7 +35,12 @@ class ExpressionLowering(Lowering):
 
     def _opaque(self, cursor: Cursor) -> Expression:
         operands = self.operands(cursor)
-        return Opaque(cursor, "" if operands else self.text(cursor), operands)
+        if operands:
+            return Opaque(cursor, "", operands)
+        # libclang does not show the inside of a constant expression, as in `if constexpr`.
+        kind = self.types.of(cursor)
+        value = constant_value(cursor) if kind.kind in ("bool", "int") else None
+        return Opaque(cursor, self.text(cursor)) if value is None else Number(cursor, value, kind)
 
     def _unexposed(self, cursor: Cursor) -> Expression:
         """An implicit conversion, or what clang kept of an expression that it could not check."""
@@ -44,9 +49,9 @@ class ExpressionLowering(Lowering):
             return self.expression(children[0])
         operands = self.operands(cursor)
         if not operands:
-            text = self.text(cursor)
-            variable = self.rejected.get(text)
-            return model.Name(cursor, variable) if variable else Opaque(cursor, text)
+            if variable := self.rejected.get(self.text(cursor)):
+                return model.Name(cursor, variable)
+            return self._opaque(cursor)
         first = operands[0]
         if isinstance(first, model.Name) and isinstance(first.variable.initializer, model.Lambda):
             return self._call_of(cursor, children[0], first, operands[1:])
@@ -122,7 +127,7 @@ class ExpressionLowering(Lowering):
             if operator != "&":
                 return node
         elif len(operands) != 2:
-            return Opaque(cursor, "", operands)
+            return Opaque(cursor, "", operands) if operands else self._opaque(cursor)
         elif operator in _ASSIGNMENTS:
             node = model.Assign(cursor, operator[:-1], operands[0], operands[1])
         elif operator == "[]":

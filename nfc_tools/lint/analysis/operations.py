@@ -1,5 +1,6 @@
 """Expressions in a symbolic run, with C++'s conversions between integer widths."""
 
+import re
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -34,6 +35,8 @@ from nfc_tools.source import model
 from nfc_tools.source.model import BOOL, INT, LONG, UNKNOWN, Node, Type
 
 _COMPARISONS = frozenset(("<", "<=", ">", ">=", "==", "!="))
+# A member of a class, or a variable template.
+_CONSTANT = re.compile(r"[\w:\s]*(?:::\s*\w+|<.*>(?:\s*::\s*\w+)*)", re.DOTALL)
 _INTEGERS = ("int", "bool")
 
 
@@ -122,7 +125,7 @@ class Operations(Memory):
         return Value(make("real", label=node.value), node.type)
 
     def opaque(self, node: model.Opaque) -> Value:
-        if not node.operands and "::" in node.text:
+        if not node.operands and _CONSTANT.fullmatch(node.text):
             return Value(make("template", label=node.text), UNKNOWN)
         operands = [self.evaluate(operand).term for operand in node.operands]
         self.escape(*operands, *(each.args[0] for each in operands if each.op == "load"))
