@@ -21,7 +21,7 @@ from nfc_tools.executor.dialect.marks import inline, native
 from nfc_tools.executor.dialect.primitives import clear
 from nfc_tools.executor.dialect.records import layout
 
-_FRESH_FROM = layout(Thread)["polls"][0]
+_FRESH_FROM = layout(Thread)["polled"][0]
 _FRESH_SIZE = layout(Thread)["site"][0] - _FRESH_FROM
 _BLOCK_FLOOR = layout(Block)["floor"][0]
 

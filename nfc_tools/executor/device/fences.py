@@ -5,6 +5,7 @@ from nfc_tools.executor.device.ordering import join, new_knowledge, restamp, tic
 from nfc_tools.executor.device.state import (
     BLOCK_SCOPE,
     BUCKETS,
+    PHASED,
     STRENGTH,
     TIME_SHIFT,
     UPDATES,
@@ -38,6 +39,7 @@ def forget_fences(thread: Thread) -> None:
     thread.device_release = Knowledge.at(0)
     thread.block_release = Knowledge.at(0)
     thread.released_stamp = 0
+    thread.phase = Knowledge.at(0)
     thread.fence_scope = 0
 
 
@@ -108,6 +110,7 @@ def release_at(thread: Thread, location: int, creates: int) -> Release:
         entry.device_wide = Knowledge.at(0)
         entry.block = thread.block.serial
         entry.block_wide = Knowledge.at(0)
+        entry.completed = Knowledge.at(0)
         entry.next = Release.at(worker.buckets[bucket])
         worker.buckets[bucket] = entry.address
         entry.older = worker.releases
@@ -129,10 +132,22 @@ def acquire(thread: Thread, location: int, how: int) -> None:
     entry = release_at(thread, location, 0)
     if not entry:
         return
+    if how & PHASED:
+        if entry.block == thread.block.serial and not how & UPDATES:
+            thread.phase = entry.completed
+            thread.known = join(thread, thread.known, entry.completed)
+        return
     if entry.block == thread.block.serial:
         thread.known = join(thread, thread.known, entry.block_wide)
     if entry.block == thread.block.serial or how & STRENGTH != BLOCK_SCOPE:
         thread.known = join(thread, thread.known, entry.device_wide)
+
+
+@native
+def end_phase(thread: Thread, location: int, is_complete: int) -> None:
+    if is_complete:
+        entry = release_at(thread, location, 1)
+        entry.completed = entry.block_wide
 
 
 @native
@@ -147,6 +162,7 @@ def publish(thread: Thread, location: int, how: int, is_shared: int) -> None:
         entry.device_wide = Knowledge.at(0)
     if not how & UPDATES or entry.block != thread.block.serial:
         entry.block_wide = Knowledge.at(0)
+        entry.completed = Knowledge.at(0)
     entry.block = thread.block.serial
     is_device_wide = not is_shared and how & STRENGTH != BLOCK_SCOPE
     if is_device_wide:

@@ -168,14 +168,16 @@ def remember_all(worker: Worker, root: Knowledge, node: Knowledge) -> None:
 
 
 @native
-def knows(worker: Worker, root: Knowledge, block: int, record: int) -> bool:
+def knows(worker: Worker, root: Knowledge, block: int, record: int, may_search: int) -> bool:
+    if record >= root.newest:
+        return False
     # Without the memos, a last block would search the whole graph for each partial result.
     return (
         covers(root, block, record)
         or is_recalled(worker, root, block, _WHOLE_BLOCK, record)
         or is_recalled(worker, root, block, thread_of(record) >> 5, record)
         or is_recalled(worker, root, block, _FIRST_THREAD + thread_of(record), record)
-        or search_and_survey(worker, root, block, record)
+        or (may_search != 0 and search_and_survey(worker, root, block, record))
     )
 
 
@@ -215,8 +217,8 @@ def search(worker: Worker, root: Knowledge, block: int, record: int, last_visit:
 
 
 @inline
-def is_ordered(thread: Thread, record: int) -> bool:
-    """Whether the recorded access happens before the thread's next."""
+def is_ordered(thread: Thread, record: int, may_search: int) -> bool:
+    """Whether the recorded access happens before the thread's next. A sure no takes a search."""
     worker = thread.worker
     if record < worker.start:
         stream = worker.owners[record - worker.floor >> CHUNK_SHIFT] >> 32
@@ -225,4 +227,11 @@ def is_ordered(thread: Thread, record: int) -> bool:
     is_own = thread_of(record) == thread.index
     if block == thread.block.serial and (is_own or record < thread.block.floor):
         return True
-    return thread.known.address != 0 and knows(worker, thread.known, block, record)
+    # All who have waited for one phase of an `mbarrier` share its memos.
+    if (
+        thread.phase
+        and block == thread.block.serial
+        and knows(worker, thread.phase, block, record, may_search)
+    ):
+        return True
+    return thread.known.address != 0 and knows(worker, thread.known, block, record, may_search)

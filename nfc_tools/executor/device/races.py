@@ -126,7 +126,9 @@ def track_slowly(
             new |= old & _BYTES if (old ^ new) >> SITE_SHIFT == 0 else 0
         is_conflict = conflicts(thread, old, new)
         is_superseded = supersedes(new, old)
-        if (is_conflict or is_superseded) and not is_ordered(thread, old):
+        # A search that fails is slow, and shared memory has slots to spare for a record too many.
+        may_search = is_conflict or not window.is_shared
+        if (is_conflict or is_superseded) and not is_ordered(thread, old, may_search):
             is_superseded = False
             if is_conflict:
                 report_race(thread, address, old, new, is_same_value)

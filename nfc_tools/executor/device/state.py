@@ -55,6 +55,8 @@ COPIES = 1 << 6
 # A store whose elements have four bytes each.
 IN_WORDS = 1 << 7
 SIZE_SHIFT = 8
+# An access of an `mbarrier`, through which only a completed phase can be learnt.
+PHASED = 1 << 12
 # The size of the whole vector, on its first part only.
 WIDTH_SHIFT = 16
 
@@ -132,6 +134,8 @@ class Release(Record):
     device_wide: Knowledge
     block: int
     block_wide: Knowledge
+    # For an `mbarrier`, what `block_wide` was when the last phase ended.
+    completed: Knowledge
     # In its bucket, and among all.
     next: Release
     older: Release
@@ -170,8 +174,8 @@ class Thread(Record):
     stamp: int
     # The undefined bits of the last load or warp operation.
     undefined: int
-    polled: int
     # From here up to `site`, each thread starts with zeros.
+    polled: int
     polls: int
     copies: Copy
     # The last read of undefined bits; the address is 0 where they came from an absent lane.
@@ -199,12 +203,14 @@ class Thread(Record):
     fence_until: int
     fence_floor: int
     fence_known: Knowledge
+    # The last phase of an `mbarrier` that it has seen complete.
+    phase: Knowledge
     copy_group: int
     carry: int
     # Under the lockstep scheduler, the index of the first thread in its row.
     row: int
     # An odd number of cache lines, so that the threads of a block spread over the whole cache.
-    padding: Annotated[Array[int], 4]
+    padding: Annotated[Array[int], 3]
 
 
 class Warp(Record):

@@ -1,6 +1,6 @@
 """`mbarrier`, which is behind cuda::barrier and cuda::pipeline, as atomics on its word."""
 
-from nfc_tools.executor.device import access, state
+from nfc_tools.executor.device import access, fences, state
 from nfc_tools.executor.instructions.accesses import (
     after_strong_access,
     generic_address,
@@ -9,7 +9,7 @@ from nfc_tools.executor.instructions.accesses import (
 )
 from nfc_tools.executor.instructions.atomics import place_to_update
 from nfc_tools.executor.instructions.table import Operation, instruction
-from nfc_tools.executor.translate.ir import Value, integer
+from nfc_tools.executor.translate.ir import THREAD, Value, integer
 from nfc_tools.executor.translate.registers import Tracked
 
 # The word holds the arrivals pending, the arrivals that each phase expects, and the phase.
@@ -32,7 +32,7 @@ def memory_barrier(op: Operation) -> None:
         op.result(code.extract(op.source(1), _PENDING, _FIELD))
     elif not op.has("inval"):
         address = generic_address(op, 1)
-        (seen,) = load(op.context, address, "b64", 1, state.BLOCK_SCOPE)
+        (seen,) = load(op.context, address, "b64", 1, state.BLOCK_SCOPE | state.PHASED)
         op.context.require_defined(seen.undefined, access.USED_IN_BRANCH)
         after_strong_access(op, address, 0)
         awaited = op.source(2, "u32") if op.has("parity") else _phase(op, op.source(2))
@@ -42,7 +42,7 @@ def memory_barrier(op: Operation) -> None:
 def arrive(op: Operation, address: Value, count: Value) -> Value:
     """Returns the word as it was."""
     code = op.code
-    flags = state.WRITE | state.UPDATES | state.RELEASES | state.BLOCK_SCOPE
+    flags = state.WRITE | state.UPDATES | state.RELEASES | state.BLOCK_SCOPE | state.PHASED
     place = place_to_update(op.context, address, 8, 8, flags)
     old, count = code.load("i64", place), code.resize(count, _FIELD)
     pending = code.binary("sub", code.extract(old, _PENDING, _FIELD), count)
@@ -53,6 +53,8 @@ def arrive(op: Operation, address: Value, count: Value) -> Value:
     phase = code.binary("add", code.extract(old, _PHASE, _FIELD), code.resize(is_complete, _FIELD))
     new = code.pack([code.select(is_complete, expected, pending), expected, phase])
     code.store(code.resize(new, 64), place)
+    if op.context.is_checked:
+        code.native(fences.end_phase, THREAD, code.cast("ptrtoint", place, "i64"), is_complete)
     op.context.unit.facts.is_order_sensitive = True
     return old
 

@@ -78,6 +78,10 @@ class Explainer:
     def _is_librarys(self, site: int) -> bool:
         return self.facts.sites[site].file not in self._kernel.module.source.user_files
 
+    def waits_for_host(self, thread: Thread) -> bool:
+        watched = self._memory.near(thread.polled)
+        return watched is not None and watched.kind in ("pinned", "registered")
+
     def finding(self, worker: Worker) -> Finding | None:
         """None where a closer look shows no fault."""
         event, thread = worker.event, worker.culprit

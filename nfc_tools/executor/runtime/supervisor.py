@@ -27,6 +27,11 @@ class Supervisor:
             what = "a launch that synchronises so many times"
             what = what if event == events.EXHAUSTED else texts[worker.details[1]]
             self._channel.refuse(what, self._explainer.place(worker.details[0]))
+        if event == events.HANG and self._explainer.waits_for_host(worker.culprit):
+            what = (
+                "a kernel that waits for host code, since each launch ends before the host goes on"
+            )
+            self._channel.refuse(what, self._explainer.place(worker.details[0]))
         if event == events.CALL:
             self._serve(worker, texts[worker.details[1]])
         else:

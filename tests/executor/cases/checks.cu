@@ -1,6 +1,7 @@
 // Each kernel runs as <<<2, 64>>>(out), where `out` is 256 zeros. A line marked "expect" must be
 // named by a finding of that rule, and nothing else may be found.
 #include <cooperative_groups.h>
+#include <cuda_awbarrier_primitives.h>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <mma.h>
@@ -444,4 +445,19 @@ __global__ void half_of_a_pair_is_stored(int *out) {
   __shared__ __half2 pairs[64];
   pairs[T].x = 1.0f;
   ((__half2 *)out)[G] = __hadd2(pairs[T], pairs[T]); // expect uninitialized-read
+}
+
+__global__ void buffer_reused_after_one_phase(int *out) {
+  __shared__ int s[64];
+  __shared__ uint64_t barrier;
+  if (T == 0)
+    __mbarrier_init(&barrier, 64);
+  __syncthreads();
+  for (int round = 0; round < 3; ++round) {
+    s[T] = round + T; // expect data-race
+    const auto token = __mbarrier_arrive(&barrier);
+    while (!__mbarrier_test_wait(&barrier, token)) {
+    }
+    out[G] += s[63 - T]; // expect data-race
+  }
 }
