@@ -39,9 +39,9 @@ _CAPTURES = re.compile(rb"((?:[(,={};]|return\s)[\s\\]*)\[([&=*\w, ]*)\](?=[\s\\
 _AUTO_CONDITION = re.compile(rb"(if\s*\(\s*(?:const\s+)?)auto(?=\s+\w+\s*=)")
 # A call to an undeclared function is kept only if its name is unqualified.
 _GLOBAL_CALL = re.compile(rb"::(?<![\w>)]::)(?=\w+\()")
-# clang cannot tell that a member of an unknown type is a template.
+# clang cannot tell that a member of an unknown or a dependent type is a template.
 _MEMBER_TYPE_ARGUMENT = re.compile(
-    rb"(?:\.|->)\w+(<\s*[\w:]+[\w\s*]*(?:<[\w\s:,*]*>\s*)?(?:,\s*[\w:]+\s*)*>)\("
+    rb"(?:\.|->|>::)\w+(<\s*[\w:]+[\w\s*]*(?:<[\w\s:,*]*>\s*)?(?:,\s*[\w:]+\s*)*>)\("
 )
 
 

@@ -153,6 +153,9 @@ def _trips_differ(trace: Trace, counter: Term, condition: Term) -> bool:
 
 def _skips_shared_write(trace: Trace, fork: Fork, barrier: Barrier) -> bool:
     """Whether those who stay read a place that the leavers would have written."""
+    # Where the same lanes of every warp leave, those who stay read from their own lanes.
+    if all(term.op != "thread" for term in walk(fork.condition, stop=("%",))):
+        return False
     accesses = [each for each in trace.between(fork.event, barrier) if isinstance(each, Access)]
     skipped = {each.base for each in accesses if each.space == "shared" and each.mode == "write"}
     # The leavers may fill in their places before they go.

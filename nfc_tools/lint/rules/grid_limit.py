@@ -86,7 +86,7 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
     if is_tiled and not is_validated(launch, extent):
         return False
     sizes = sizes_in(extent)
-    if launch.grid[0] is ONE and not all(_NAMED_FEW.search(name_of(each)) for each in sizes):
+    if launch.grid[0] is ONE and not all(map(_NAMED_FEW.search, names_of(trace, sizes))):
         return True
     runs = trace.kernel_traces(launch)
     if any(axis in loop.grid_axes for run in runs for loop in run.strided_loops):

@@ -124,7 +124,8 @@ class _Evidence:
                 )
             else:
                 is_promised = factors > 2 and is_validated(product, product.term)
-                is_likely = (variable is not None or is_promised) and self._sizes_memory(product)
+                is_size = (variable is not None or is_promised) and not product.is_row
+                is_likely = is_size and self._sizes_memory(product)
             return Fault(
                 product.node,
                 f"{message}, and only then widened to 64",

@@ -29,6 +29,7 @@ __global__ void copy_four(const float* in, float* out) {
 
 import re
 from collections.abc import Iterator
+from math import inf
 
 from nfc_tools.lint.analysis.algebra import conjuncts, pointer
 from nfc_tools.lint.analysis.events import Branch, Declared, Reinterpretation, Repeat, Subscript
@@ -37,6 +38,7 @@ from nfc_tools.lint.analysis.shapes import (
     has_unknown_constant,
     is_divisibility_known,
     is_exact,
+    is_validated,
     sizes_in,
 )
 from nfc_tools.lint.analysis.terms import (
@@ -72,7 +74,10 @@ def check(trace: Trace) -> Iterator[Fault]:
         if any(term.op == "address" for term in walk(*cast.context.guards)):
             continue
         if found := _reason(trace, cast, alignment):
-            cause = trace.function, pointer(cast.source.term, ZERO).args[0], found[0]
+            base = pointer(cast.source.term, ZERO).args[0]
+            # A file whose local arrays have no `alignas` follows one convention.
+            is_habit = base.op == "local" and found[1].startswith("declare")
+            cause = trace.file if is_habit else (trace.function, base, found[0])
             message = f"`{cast.target.name}` needs {alignment}-byte alignment, but {found[0]}"
             yield Fault(site(cast, trace.file), message, found[1], severity=found[2], cause=cause)
 
@@ -110,7 +115,8 @@ def _reason(
     if not sizes or is_divisibility_known(guards, loose):
         return None
     if base.op == "dynamic" and not loose.flags & (THREAD | TRIP):
-        is_likely = cast.target.kind != "record" or trace.launch is not None
+        # Vector kernels mostly take a whole number of vectors for granted.
+        is_likely = cast.target.kind != "record" or _is_range_checked(trace, cast, sizes)
         advice = "round the offset up, or put the widest type first"
         return (
             "the offset depends on a size that may be odd",
@@ -126,6 +132,10 @@ def _reason(
         advice = "take the vector path only where the address is aligned"
         return "nothing keeps the offset a multiple of that", advice, "warning"
     return None
+
+
+def _is_range_checked(trace: Trace, cast: Reinterpretation, sizes: set[Term]) -> bool:
+    return is_validated(cast, *sizes) or any(trace.ranges(cast).most(each) < inf for each in sizes)
 
 
 def _may_be_in_memory(trace: Trace, cast: Reinterpretation, array: Variable) -> bool:

@@ -129,7 +129,8 @@ def _reaches_extent(trace: Trace, access: Access, index: Term, limit: Term) -> b
         or not limit.flags
     ):
         return False
-    if _ONE_LONGER.search(name_of(access.base)):
+    # A window from `-r` to `r` takes in both ends.
+    if _ONE_LONGER.search(name_of(access.base)) or limit in atoms_of(index):
         return False
     scale = scale_within(access.offset, index)
     if not scale or () in index.parts or () in limit.parts or access.offset.parts.get((), 0) < 0:
