@@ -19,11 +19,9 @@ from nfc_tools.report.finding import Finding, Note
 _BINDINGS, _UNUSED = "untested-binding", "unused-suppression"
 
 
-def _by_cause(
-    shown: dict[tuple[str, int, str], Finding], outcomes: Iterable[Outcome]
-) -> list[Finding]:
+def by_cause(findings: list[Finding], outcomes: Iterable[Outcome]) -> list[Finding]:
     """One finding for each cause. It comes after the suppressions, which are for one line each."""
-    groups: dict[int, list[Finding]] = {id(finding): [finding] for finding in shown.values()}
+    groups: dict[int, list[Finding]] = {id(finding): [finding] for finding in findings}
     for outcome in outcomes:
         first: dict[int, list[Finding]] = {}
         for finding, leader in zip(outcome.findings, outcome.leaders, strict=True):
@@ -62,7 +60,7 @@ class Review:
                 and self._is_wanted(finding)
             ):
                 shown.setdefault((finding.path, finding.line, finding.rule), finding)
-        self.findings = _by_cause(shown, outcomes.values())
+        self.findings = list(shown.values())
         for path, outcome in outcomes.items():
             for line, rule, edit in outcome.fixes:
                 if (str(path), line, rule) in shown:

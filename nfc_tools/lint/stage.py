@@ -7,7 +7,7 @@ from pathlib import Path
 from nfc_tools.lint.choice import Choice
 from nfc_tools.lint.outcome import Outcome
 from nfc_tools.lint.outcomes import outcomes_of
-from nfc_tools.lint.review import Review
+from nfc_tools.lint.review import Review, by_cause
 from nfc_tools.lint.rule import Edit
 from nfc_tools.project.cache import digest
 from nfc_tools.project.files import SourceFile
@@ -30,6 +30,7 @@ def run(
     select: Sequence[str] = (),
     ignore: Sequence[str] = (),
     statistics: bool = False,
+    is_for_baseline: bool = False,
 ) -> StageResult:
     choice = Choice(project.settings.lint, select, ignore)
     files = selection.for_stage(project, project.settings.lint)
@@ -40,7 +41,11 @@ def run(
     result = StageResult("lint")
 
     review, fixed = _review(project, selection, sources, choice, result.problems, fix)
-    result.findings = review.findings
+    # A baseline knows each line. Folded into a finding that it covers, a new fault would not show.
+    is_by_line = is_for_baseline or (bool(review.findings) and _has_baseline(project))
+    result.findings = (
+        review.findings if is_by_line else by_cause(review.findings, review.outcomes.values())
+    )
     for path, outcome in review.outcomes.items():
         if outcome.problem:
             result.problems.append(Remark(str(path), outcome.problem))
@@ -55,6 +60,12 @@ def run(
         fixed += python.check(scripts, options, result, fix=fix, jobs=project.jobs)
     _summarise(result, list(review.outcomes.values()), fixed, statistics)
     return result
+
+
+def _has_baseline(project: Project) -> bool:
+    from nfc_tools.project.baseline import FILE_NAME
+
+    return (project.root / FILE_NAME).exists()
 
 
 def _with_includers(

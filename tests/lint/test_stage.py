@@ -214,13 +214,28 @@ def test_a_crash_in_libclang_loses_only_its_own_file(workspace, lint, monkeypatc
     assert "crashed" in result.problems[0].message
 
 
-def test_faults_of_one_cause_are_one_finding_until_one_is_suppressed(workspace, lint):
-    source = "/// @param a First.\n/// @param b Second.{}\n/// @param c Third.\nvoid f(int x);\n"
-    workspace.write("a.h", source.format(""))
+ONE_CAUSE = """__global__ void k(float* a, float* b, int n) {
+  for (int i = blockIdx.x; i < n; i += gridDim.x) {
+    a += i;%s
+    b += i;
+  }
+}
+"""
+
+
+def test_faults_of_one_cause_are_one_finding(workspace, lint):
+    workspace.write("a.cu", ONE_CAUSE % "")
     [finding] = lint().findings
-    assert [place.line for place in (finding, *finding.notes)] == [1, 2, 3]
-    workspace.write("a.h", source.format(" nfc: ignore-file[documented-parameter]"))
-    assert lint().findings == []
+    assert [place.line for place in (finding, *finding.notes)] == [3, 4]
+
+
+def test_a_known_fault_hides_no_other_of_the_same_cause(workspace, lint):
+    workspace.write("a.cu", ONE_CAUSE % "  // nfc: ignore[grid-stride-loop]")
+    assert [each.line for each in lint().findings] == [4]
+    workspace.write("a.cu", ONE_CAUSE % "")
+    assert [each.line for each in lint(is_for_baseline=True).findings] == [3, 4]
+    workspace.write("nfc-baseline.json", '{"version": 1, "findings": []}')
+    assert [each.line for each in lint().findings] == [3, 4]
 
 
 def test_a_header_keeps_the_helpers_that_a_file_reaches_through_macros(workspace, lint):
