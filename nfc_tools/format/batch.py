@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from nfc_tools.errors import NfcError
 from nfc_tools.format.clang_style import ClangStyle, ClangStyles
-from nfc_tools.format.jobs import Job, do
+from nfc_tools.format.jobs import Job, do_together
 from nfc_tools.format.lines import first_change, is_far
 from nfc_tools.format.outcome import LineRanges, Outcome, Prover, Refused
 from nfc_tools.format.python_style import PythonStyles
@@ -23,6 +24,7 @@ from nfc_tools.toolchain import parallel
 # Below this, starting processes costs more than threads lose to the interpreter's lock.
 _BYTES_WORTH_PROCESSES = 200_000
 _FILES_WORTH_SHARED_CALLS = 8
+_BYTES_A_GROUP = 40_000
 
 
 class Batch:
@@ -134,11 +136,16 @@ class Batch:
         if python_jobs:
             import_module("nfc_tools.format.python")
         if run is parallel.in_processes and len(unsettled) > python_jobs:
-            import_module("nfc_tools.format.cpp")
-            self._macros.digest()
-        outcomes = run(_do_or_explain, unsettled, jobs=self._project.jobs, label="format")
+            self._prepare_proofs()
+        outcomes = chain(
+            *run(do_together, _grouped(unsettled), jobs=self._project.jobs, label="format")
+        )
         by_path = {job.path: outcome for job, outcome in zip(unsettled, outcomes, strict=True)}
         return [by_path.get(job.path, Outcome()) for job in jobs]
+
+    def _prepare_proofs(self) -> None:
+        import_module("nfc_tools.format.cpp")
+        self._macros.digest()
 
     def _share_pass(self, work: list[tuple[Job, bytes]]) -> list[tuple[Job, bytes, bytes]]:
         """Enters one pass over each text in its job, and returns the texts that it changed."""
@@ -152,7 +159,8 @@ class Batch:
         from nfc_tools.format.shared_pass import shared_pass
 
         changed = []
-        for index, new in shared_pass([each[1:] for each in whole], self._project.jobs).items():
+        texts = [each[1:] for each in whole]
+        for index, new in shared_pass(texts, self._project.jobs, self._prepare_proofs).items():
             job, _, old = whole[index]
             job.passes[old] = new
             changed += [(job, old, new)] if new != old else []
@@ -181,8 +189,14 @@ class Batch:
         return digest(self._macros.digest(), str(job.path))
 
 
-def _do_or_explain(job: Job) -> Outcome | Remark:
-    try:
-        return do(job)
-    except NfcError as error:
-        return Remark("", str(error))
+def _grouped(jobs: list[Job]) -> list[list[Job]]:
+    """In order. Only jobs that wait for no program are worth doing together."""
+    groups: list[list[Job]] = []
+    room = 0
+    for job in jobs:
+        room -= len(job.content)
+        if room < 0 or not job.passes:
+            groups.append([])
+            room = _BYTES_A_GROUP - len(job.content)
+        groups[-1].append(job)
+    return groups

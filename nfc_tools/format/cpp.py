@@ -27,12 +27,15 @@ def format_cpp(
     *,
     check_only: bool = False,
     passes: Mapping[bytes, bytes] | None = None,
+    tokens: Mapping[bytes, Tokens] | None = None,
 ) -> Formatted:
     """With `check_only`, a result that differs from `text` may not be the final one.
 
-    `passes` holds what clang-format is known to make of some whole texts.
+    `passes` holds what clang-format is known to make of some whole texts, and `tokens` some
+    texts that are lexed already.
     """
     formatter = _Formatter(text, style, macros, passes or {})
+    formatter.lexed.update(tokens or {})
     result, ranges = formatter.step(text, ranges)
     gave_up_at = formatter.gave_up_at
     if result != text and not (check_only and is_far(text, result)):
@@ -58,12 +61,18 @@ class _Formatter:
         self._style = style
         self._get_macros = macros
         self._command = command_for(style, original)
+        self.lexed: dict[bytes, Tokens] = {}
         self.used_macros = False
         self.gave_up_at = 0
 
-    @cached_property
+    @property
     def _original(self) -> Tokens:
-        return Tokens(self._text)
+        return self._tokens(self._text)
+
+    def _tokens(self, text: bytes) -> Tokens:
+        if wanted := [each for each in dict.fromkeys((self._text, text)) if each not in self.lexed]:
+            self.lexed.update(zip(wanted, lexed(wanted), strict=True))
+        return self.lexed[text]
 
     @cached_property
     def _macros(self) -> Macros:
@@ -100,10 +109,7 @@ class _Formatter:
 
     def proven(self, text: bytes) -> bytes:
         """`text`, with the original's layout put back wherever the program depends on it."""
-        if "_original" in vars(self):
-            new = Tokens(text)
-        else:
-            self._original, new = lexed((self._text, text))
+        new = self._tokens(text)
         alignment = Alignment(self._original, new)
         found = differences(alignment, self._macros)
         if found and all(each.is_local for each in found):
@@ -125,7 +131,7 @@ class _Formatter:
         )
 
     def _without_restless_parts(self, texts: list[bytes]) -> bytes:
-        alignments = [Alignment(self._original, Tokens(text)) for text in texts]
+        alignments = [Alignment(self._original, self._tokens(text)) for text in texts]
         last = alignments[-1]
         extents = [
             (self._original.gap_extent(index), last.new.gap_extent(there))
@@ -141,7 +147,7 @@ class _Formatter:
                 yield index
 
     def _first_restless_place(self, texts: list[bytes]) -> tuple[int, int]:
-        alignments = [Alignment(self._original, Tokens(text)) for text in texts]
+        alignments = [Alignment(self._original, self._tokens(text)) for text in texts]
         return self._original.position(next(iter(self._restless_gaps(alignments)), 0))
 
 

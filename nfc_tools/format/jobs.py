@@ -1,15 +1,18 @@
 """The work for one file."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec import Struct
 
+from nfc_tools.errors import NfcError
 from nfc_tools.format.clang_style import ClangStyle
 from nfc_tools.format.lines import dressed_like, first_change
 from nfc_tools.format.outcome import Formatted, LineRanges, Outcome, Refused
 from nfc_tools.format.python_style import PythonStyle
+from nfc_tools.report.result import Remark
 from nfc_tools.source.macros_project import WorkTreeMacros
-from nfc_tools.source.tokens import plain_text
+from nfc_tools.source.tokens import Tokens, lexed, plain_text
 
 
 class Job(Struct, frozen=True):
@@ -24,10 +27,23 @@ class Job(Struct, frozen=True):
     passes: dict[bytes, bytes] = {}
 
 
-def do(job: Job) -> Outcome:
+def do_together(jobs: list[Job]) -> list[Outcome | Remark]:
+    """Starting the lexer costs more than lexing a small file, so they share that."""
+    texts = [text for job in jobs for pair in list(job.passes.items())[:1] for text in pair]
+    tokens = dict(zip(texts, lexed(texts), strict=True))
+    outcomes: list[Outcome | Remark] = []
+    for job in jobs:
+        try:
+            outcomes.append(do(job, tokens))
+        except NfcError as error:
+            outcomes.append(Remark("", str(error)))
+    return outcomes
+
+
+def do(job: Job, tokens: Mapping[bytes, Tokens]) -> Outcome:
     text = plain_text(job.content)
     try:
-        formatted = _format(job, text)
+        formatted = _format(job, text, tokens)
     except Refused as error:
         return Outcome(error.position, str(error), error.help, used_macros=job.macros is not None)
     if formatted.text == text:
@@ -40,7 +56,7 @@ def do(job: Job) -> Outcome:
     )
 
 
-def _format(job: Job, text: bytes) -> Formatted:
+def _format(job: Job, text: bytes, tokens: Mapping[bytes, Tokens]) -> Formatted:
     check_only = not job.wants_content
     if isinstance(job.style, PythonStyle):
         from nfc_tools.format.python import format_python
@@ -57,4 +73,5 @@ def _format(job: Job, text: bytes) -> Formatted:
         lambda: macros.seen_by(job.path),
         check_only=check_only,
         passes=job.passes,
+        tokens=tokens,
     )

@@ -6,9 +6,10 @@ alone is done, so a formatted tree loads no lexer and reads no macros.
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 
 from msgspec.structs import replace
 
@@ -24,8 +25,22 @@ _CALLS_A_WORKER = 6
 _Copy = tuple[int, Path, bytes]
 
 
-def shared_pass(files: Sequence[tuple[ClangStyle, bytes]], jobs: int) -> dict[int, bytes]:
-    """By position in `files`, each text after one pass. One that gave any trouble is left out."""
+def shared_pass(
+    files: Sequence[tuple[ClangStyle, bytes]], jobs: int, on_change: Callable[[], None]
+) -> dict[int, bytes]:
+    """By position in `files`, each text after one pass. One that gave any trouble is left out.
+
+    `on_change` is called when the first text has changed, while the other cores carry on.
+    """
+    first = Lock()
+
+    def run(work: tuple[tuple[str, ...], list[_Copy]]) -> dict[int, bytes]:
+        done = _run(work)
+        has_changed = any(text != files[index][1] for index, text in done.items())
+        if has_changed and first.acquire(blocking=False):
+            on_change()
+        return done
+
     limit = min(sum(len(text) for _, text in files) // (jobs * _CALLS_A_WORKER), _MOST_BYTES_A_CALL)
     with TemporaryDirectory(prefix="nfc-") as scratch:
         styles = dict.fromkeys(style for style, _ in files)
@@ -44,7 +59,7 @@ def shared_pass(files: Sequence[tuple[ClangStyle, bytes]], jobs: int) -> dict[in
                 group[-1].append((index, folder / f"{index}{style.suffix}", text))
         work = [(command, chunk) for command, group in chunks.items() for chunk in group]
         work.sort(key=lambda each: -max(len(text) for _, _, text in each[1]))
-        results = parallel.in_threads(_run, work, jobs=jobs, label="format")
+        results = parallel.in_threads(run, work, jobs=jobs, label="format")
     return {index: text for result in results for index, text in result.items()}
 
 

@@ -112,7 +112,8 @@ class Cache:
             if not entry.parent.is_dir():
                 entry.parent.mkdir(parents=True, exist_ok=True)
                 # Some CI systems can only keep a cache that lies inside the checkout.
-                (self._entries / ".gitignore").write_text("*\n")
+                if not (ignore := self._entries / ".gitignore").exists():
+                    ignore.write_text("*\n")
             write_atomically(entry, _checksum(key, content) + content)
 
 

@@ -211,8 +211,8 @@ def test_mode_and_symlink_are_kept(workspace):
 
 def test_a_file_edited_during_the_run_is_not_overwritten(workspace, monkeypatch):
     path = workspace.write("a.cu", UGLY + "int edited_meanwhile;\n")
-    original = batch.do
-    monkeypatch.setattr(batch, "do", lambda job: (path.write_text("mine"), original(job))[1])
+    do = batch.do_together
+    monkeypatch.setattr(batch, "do_together", lambda jobs: (path.write_text("mine"), do(jobs))[1])
     result = run(workspace, write=True)
     assert "edited during the run" in result.problems[0].message
     assert path.read_text() == "mine"
