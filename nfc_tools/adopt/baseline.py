@@ -22,7 +22,7 @@ def record(
     found: dict[str, Counter[Entry]] = defaultdict(Counter)
 
     def lint(variant: Project) -> StageResult:
-        result = linting.run(variant, selection)
+        result = linting.run(variant, selection, is_for_baseline=True)
         troubled = {remark.path for remark in result.problems}
         if "" not in troubled:
             checked = [file.path for file in selection.files if str(file.path) not in troubled]
