@@ -59,6 +59,7 @@ def checked_access(
 ) -> Value:
     """An optimised kernel has a copy of the function for each `how`, with all else folded away."""
     context.unit.accesses += 1
+    context.unit.needs_own_thread |= bool(how & state.RELEASES)
     # A small function reaches other memory for each caller, so each has a window of its own.
     window = context.code.binary(
         "add", context.code.binary("mul", CALLER_SITE, 5), context.unit.accesses
@@ -140,7 +141,7 @@ def after_strong_access(op: Operation, address: Value, has_changed: Value | int)
     context.unit.facts.is_order_sensitive = True
     is_used = not isinstance(op.operands[0], Address) and any(map(analysis.is_read, op.names(0)))
     may_repeat = not context.function.is_kernel or analysis.is_in_loop(context.block_index)
-    if context.is_checked or (is_used and may_repeat):
+    if context.unit.may_spin if context.is_checked else is_used and may_repeat:
         context.unit.facts.waits = True
         context.code.native(scheduler.poll, THREAD, address, has_changed, context.site)
 

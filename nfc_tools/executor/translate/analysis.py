@@ -22,7 +22,7 @@ class Analysis:
     def __init__(self, flow: Flow, kernel_parameters: Iterable[str]) -> None:
         self.flow = flow
         self._effects = [
-            [(each, *self._registers_of(each)) for each in block.instructions]
+            [(each, *self.registers_of(each)) for each in block.instructions]
             for block in flow.blocks
         ]
         self._feeds: dict[str, list[str]] = defaultdict(list)
@@ -153,7 +153,7 @@ class Analysis:
                 targets += blocks[target].successors
         return any(not first <= target <= last for target in targets)
 
-    def _registers_of(self, instruction: Instruction) -> tuple[list[str], list[str]]:
+    def registers_of(self, instruction: Instruction) -> tuple[list[str], list[str]]:
         operands = instruction.operands
         has_result = instruction.opcode not in _WITHOUT_RESULT or "red" in instruction.modifiers
         results = int(bool(has_result and operands) and not isinstance(operands[0], Address))

@@ -11,6 +11,7 @@ from nfc_tools.executor.machine import Effort
 from nfc_tools.executor.translate.context import Context
 from nfc_tools.executor.translate.entries import ATTRIBUTES, row_entry, thread_entry
 from nfc_tools.executor.translate.ir import ACCESS_GROUP, AREA, INVARIANT, Value
+from nfc_tools.executor.translate.spinning import may_spin
 from nfc_tools.executor.translate.unit import Facts, Mode, Source, Unit
 from nfc_tools.ptx.syntax import Function, Location
 
@@ -30,6 +31,7 @@ def translate(
         unit = Unit(source, source.module.functions[name], mode, natives)
         unit.tries_stretches, facts = tries_stretches, unit.facts
         unit.specialises = effort is Effort.FULL
+        unit.may_spin = mode.is_checked and may_spin(unit)
         # The list grows as calls are met.
         for function_name in unit.functions:
             unit.definitions.append(_function(unit, source.module.functions[function_name]))

@@ -127,6 +127,8 @@ class Unit:
         self.definitions: list[str] = []
         self.specialises = False
         self.accesses = 0
+        # For a checked kernel, whether its threads must give way when they poll.
+        self.may_spin = False
         self.live_words: dict[int, int] = {}
         self.specialisations: dict[str, tuple[str, int]] = {}
         self.has_locals = False
