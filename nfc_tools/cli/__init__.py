@@ -5,7 +5,7 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Annotated
@@ -87,8 +87,13 @@ def _as_path(argument: str) -> str:
     return f"./{argument}" if is_file else argument
 
 
-def _application(names: Iterable[str]) -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+def _application(names: Sequence[str]) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        add_completion=names == COMMANDS,
+    )
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_options)
     for name in names:
         command = import_module(f"{__name__}.{name}").command

@@ -1,8 +1,10 @@
 """`nfc verify`."""
 
 import os
+import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from threading import Thread
@@ -15,6 +17,8 @@ from nfc_tools.cli import options, session
 from nfc_tools.errors import NfcError
 from nfc_tools.report import text, verdicts
 from nfc_tools.report.result import Report
+
+_SWITCH_SECONDS = 0.0002
 
 
 @options.with_groups
@@ -69,30 +73,29 @@ def command(
     started = time.monotonic()
     project = session.open_project(None, build)
     store = comparisons.open_store(project)
-    # Waiting for git and loading the prover take about as long as each other.
-    loading = Thread(target=_load_prover)
-    loading.start()
-    if commit_msg:
-        message = comparisons.draft_message(commit_msg)
-        claims = comparisons.claims_no_change(project, message)
-        chosen = (
-            [comparisons.of_index(store, message, amends=comparisons.is_amending())]
-            if claims
-            else []
-        )
-    elif each or claimed:
-        commits = comparisons.named_commits(store, revision or comparisons.range_under_review())
-        if claimed:
-            commits = [one for one in commits if comparisons.claims_no_change(project, one.message)]
-        chosen = comparisons.of_commits(store, commits)
-    elif revision is not None:
-        chosen = [comparisons.of_revision(store, revision)]
-    else:
-        chosen = [
-            comparisons.of_index(store) if staged else comparisons.of_work_tree(project, store)
-        ]
-
-    loading.join()
+    with _loading_the_prover():
+        if commit_msg:
+            message = comparisons.draft_message(commit_msg)
+            claims = comparisons.claims_no_change(project, message)
+            chosen = (
+                [comparisons.of_index(store, message, amends=comparisons.is_amending())]
+                if claims
+                else []
+            )
+        elif each or claimed:
+            commits = comparisons.named_commits(store, revision or comparisons.range_under_review())
+            if claimed:
+                commits = [
+                    one for one in commits if comparisons.claims_no_change(project, one.message)
+                ]
+            chosen = comparisons.of_commits(store, commits)
+        elif revision is not None:
+            chosen = [comparisons.of_revision(store, revision)]
+        else:
+            chosen = [
+                comparisons.of_index(store) if staged else comparisons.of_work_tree(project, store)
+            ]
+        comparisons.source_edits(project, store, chosen)
     from nfc_tools.verify import stage
 
     result, found = stage.run(project, store, chosen, compiles=not no_compile, runs_tests=run_tests)
@@ -102,11 +105,27 @@ def command(
     _finish(Report([result], data={"verdicts": found}), output, summary)
 
 
+@contextmanager
+def _loading_the_prover() -> Iterator[None]:
+    """That takes about as long as asking git, which is mostly waiting."""
+    interval = sys.getswitchinterval()
+    # Or else each answer from git would wait for this thread longer than git took.
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    loading = Thread(target=_load_prover)
+    loading.start()
+    try:
+        yield
+    finally:
+        loading.join()
+        sys.setswitchinterval(interval)
+
+
 def _load_prover() -> None:
     # Whatever fails here fails again, and is reported, when it is needed.
     with suppress(Exception):
-        import_module("nfc_tools.verify.stage")
         import_module("nfc_tools.source.tokens").Tokens(b"")
+        for name in ("verify.stage", "verify.python", "toolchain.workers"):
+            import_module(f"nfc_tools.{name}")
 
 
 class _WithoutFindings(Report):

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from nfc_tools.errors import NfcError
@@ -80,17 +81,31 @@ def commit_ids(folder: Path, *revisions: str) -> list[str]:
     return [answer.decode() for answer in answers[:-1]]
 
 
+def fork_point(folder: Path, one: str, other: str) -> tuple[str, str, str | None]:
+    """The ids of two commits, and of the latest that both stem from, if git has one."""
+    both = f"{one}^{{commit}}...{other}^{{commit}}"
+    found: list[str] = []
+    with suppress(GitError):
+        found = git(folder, "rev-parse", "--revs-only", "--end-of-options", both).decode().split()
+    if len(found) < 3 or not found[2].startswith("^"):
+        # This names a commit that is unknown.
+        first, second = commit_ids(folder, one, other)
+        return first, second, None
+    return found[1], found[0], found[2][1:]
+
+
 class Changes:
     """How the work tree differs from the commit where it branched off `revision`."""
 
     def __init__(self, folder: Path, revision: str) -> None:
-        [named] = commit_ids(folder, revision)
-        self.top = top_level(folder) or folder
         try:
-            self.base = git(self.top, "merge-base", named, "HEAD").decode().strip()
+            named, _, base = fork_point(folder, revision, "HEAD")
         except GitError:
-            # A shallow clone can hold both commits without the history that joins them.
-            self.base = named
+            # A new branch has no commit yet.
+            [named], base = commit_ids(folder, revision), None
+        self.top = top_level(folder) or folder
+        # A shallow clone can hold both commits without the history that joins them.
+        self.base = base or named
         self._old_paths: dict[Path, Path] = {}
         untracked = git(self.top, "ls-files", "-z", "--others", "--exclude-standard")
         self._new = set(map(Path, _paths(self.top, untracked)))

@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.2
 
 class _Worker(NamedTuple):
     pid: int
-    orders: int
+    orders: BinaryIO
     replies: BinaryIO
 
 
@@ -92,7 +92,11 @@ class Workers(Generic[Item, Result]):
         self._busy.register(worker.replies, selectors.EVENT_READ, (worker, index))
         # A worker that has died shows when its reply is read.
         with suppress(BrokenPipeError):
-            os.write(worker.orders, index.to_bytes(_INDEX_BYTES))
+            worker.orders.write(index.to_bytes(_INDEX_BYTES))
+        if index == len(self._items) - 1:
+            # Each then ends as soon as it is done, and need not be waited for later.
+            for each in self._workers:
+                each.orders.close()
 
     def _fork(self) -> _Worker:
         (orders_out, orders_in), (replies_out, replies_in) = os.pipe(), os.pipe()
@@ -103,7 +107,8 @@ class Workers(Generic[Item, Result]):
                 self._serve(orders_out, replies_in, (orders_in, replies_out))
             os.close(orders_out)
             os.close(replies_in)
-            self._workers.append(_Worker(pid, orders_in, os.fdopen(replies_out, "rb")))
+            ends = os.fdopen(orders_in, "wb", 0), os.fdopen(replies_out, "rb")
+            self._workers.append(_Worker(pid, *ends))
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return self._workers[-1]
@@ -112,11 +117,11 @@ class Workers(Generic[Item, Result]):
         try:
             _take_signals()
             # A pipe tells that the parent is gone only if no worker holds the parent's end.
-            siblings = [
-                end for each in self._workers for end in (each.orders, each.replies.fileno())
-            ]
-            for end in (*far_ends, *siblings):
+            for end in far_ends:
                 os.close(end)
+            for sibling in self._workers:
+                sibling.orders.close()
+                sibling.replies.close()
             with open(replies, "wb") as file:
                 while order := os.read(orders, _INDEX_BYTES):
                     file.write(self._attempt(self._items[int.from_bytes(order)]))
@@ -134,7 +139,7 @@ class Workers(Generic[Item, Result]):
 
     def _dismiss(self, worker: _Worker) -> None:
         self._workers.remove(worker)
-        os.close(worker.orders)
+        worker.orders.close()
         worker.replies.close()
         os.waitpid(worker.pid, 0)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,9 +10,12 @@ from msgspec import Struct
 
 from nfc_tools.errors import NfcError
 from nfc_tools.project import revisions
-from nfc_tools.project.git import GitError, commit_ids, git, top_level
+from nfc_tools.project.files import language_of
+from nfc_tools.project.git import GitError, commit_ids, fork_point, git, top_level
 from nfc_tools.project.project import Project
 from nfc_tools.project.revisions import Change, Commit, Revision, Store
+from nfc_tools.project.settings import Language
+from nfc_tools.project.text import Unreadable, checked_source
 from nfc_tools.report.result import Remark
 
 _TRAILER = re.compile(r"^NFC-Accept:[ \t]*(.+?)[ \t\r]*$", re.MULTILINE | re.IGNORECASE)
@@ -100,9 +104,9 @@ def is_amending() -> bool:
 
 def named_commits(store: Store, revision: str) -> list[Commit]:
     """One commit, or those of `A..B` from the oldest on."""
-    if (ends := _range_ends(store, revision)) is None:
+    if (ends := _range_ends(revision)) is None:
         return store.commits(commit_ids(store.top, revision))
-    return _commits_between(store, *ends)
+    return _commits_between(store, *commit_ids(store.top, *ends))
 
 
 def _commits_between(store: Store, start: str, end: str, *filters: str) -> list[Commit]:
@@ -130,27 +134,57 @@ def of_commits(store: Store, commits: list[Commit]) -> list[Comparison]:
 
 def of_revision(store: Store, revision: str) -> Comparison:
     """One commit or, for `A..B`, all that B has changed since it branched off A."""
-    if (ends := _range_ends(store, revision)) is None:
+    if (names := _range_ends(revision)) is None:
         return of_commits(store, named_commits(store, revision))[0]
-    try:
-        base = git(store.top, "merge-base", *ends).decode().strip()
-    except GitError:
+    start, end, base = fork_point(store.top, *names)
+    if base is None:
         raise NfcError(
             f"the ends of {revision} share no history here; if the clone is shallow, fetch more"
-        ) from None
-    if base == ends[1] != ends[0]:
+        )
+    if base == end != start:
         raise NfcError(f"{revision} holds no commit; name the older revision first")
-    [changes] = revisions.changes_between(store.top, [(base, ends[1])])
+    [changes] = revisions.changes_between(store.top, [(base, end)])
     old = Revision.of_commit(store, base)
     new = old.after(changes)
     # A trailer speaks for a file as it stood in that commit, and not for later edits.
     accepted = {
         path
-        for commit in _commits_between(store, *ends, "--regexp-ignore-case", "--grep=NFC-Accept:")
+        for commit in _commits_between(
+            store, start, end, "--regexp-ignore-case", "--grep=NFC-Accept:"
+        )
         for path in _accepted(commit.message)
         if Revision.of_commit(store, commit.id).files.get(path) == new.files.get(path)
     }
     return Comparison(revision, old, new, changes, accepted=frozenset(accepted))
+
+
+def source_edits(
+    project: Project, store: Store, comparisons: Sequence[Comparison]
+) -> dict[Change, Language]:
+    """The changes with source text on both sides. One call of git reads all that a proof needs."""
+
+    def language_at(path: str) -> Language | None:
+        return language_of(f"{store.top}/{path}", project.settings, project.root)
+
+    languages = {
+        change: language
+        for comparison in comparisons
+        for change in comparison.changes
+        if all(entry.is_file for entry in change.entries)
+        if (language := language_at(change.path))
+    }
+    entries = [entry for change in languages for entry in change.entries]
+    if set(languages.values()) - {"python"}:
+        # Any other file may define a macro.
+        others = comparisons[0].old.files.items()
+        entries += [each for path, each in others if language_at(path) not in (None, "python")]
+    store.load(entry.id for entry in entries if entry.is_file)
+    edits = {}
+    for change, language in languages.items():
+        with suppress(Unreadable, GitError):
+            if len([checked_source(store.read(entry.id)) for entry in change.entries]) == 2:
+                edits[change] = language
+    return edits
 
 
 def range_under_review() -> str:
@@ -165,12 +199,9 @@ def range_under_review() -> str:
     raise NfcError("name the commits to verify, as in origin/main..HEAD")
 
 
-def _range_ends(store: Store, revision: str) -> tuple[str, str] | None:
+def _range_ends(revision: str) -> tuple[str, str] | None:
     ends = re.split(r"\.{2,3}", revision, maxsplit=1)
-    if len(ends) == 1:
-        return None
-    start, end = commit_ids(store.top, *(each or "HEAD" for each in ends))
-    return start, end
+    return (ends[0] or "HEAD", ends[1] or "HEAD") if len(ends) == 2 else None
 
 
 def _first_parent(store: Store, commit: Commit) -> str | None:

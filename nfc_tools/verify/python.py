@@ -3,11 +3,13 @@
 import ast
 import sys
 import warnings
+from codecs import BOM_UTF8
 from itertools import zip_longest
 from operator import eq
 
 from nfc_tools.report.verdicts import Verdict
 from nfc_tools.source.tokens import plain_text
+from nfc_tools.verify.python_reuse import parsed_beside
 
 _SCOPES = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
@@ -22,7 +24,10 @@ def judge_python(path: str, old: bytes, new: bytes) -> Verdict:
 
 
 def _judge(path: str, old: bytes, new: bytes) -> Verdict:
-    before, after = _parsed(old), _parsed(new)
+    after = _parsed(new)
+    if verdict := _quick_proof(path, old, new, after):
+        return verdict
+    before = _parsed(old)
     if isinstance(before, SyntaxError):
         version = ".".join(map(str, sys.version_info[:2]))
         reason = (
@@ -36,8 +41,7 @@ def _judge(path: str, old: bytes, new: bytes) -> Verdict:
         return Verdict(path, "unproven", "none", "the `#!` line differs")
     trees = _Trees(old, new)
     if trees.are_equal(before, after):
-        notes = ("a docstring was edited",) * trees.has_edited_docstring
-        return Verdict(path, "same", "tokens", "the syntax trees are equal", notes)
+        return _same(path, trees)
     scope, was, now = trees.first_difference(before, after, "")
     line = getattr(now or was, "lineno", 1)
     detail = "\n".join(f"{sign} {_shown(node)}" for sign, node in (("-", was), ("+", now)) if node)
@@ -59,6 +63,24 @@ def _parsed(content: bytes) -> ast.Module | SyntaxError:
         return SyntaxError(str(error))
 
 
+def _quick_proof(
+    path: str, old: bytes, new: bytes, after: ast.Module | SyntaxError
+) -> Verdict | None:
+    """Its tree of the old side has wrong line numbers, so it can prove but not explain."""
+    if isinstance(after, SyntaxError) or old.startswith(BOM_UTF8):
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        before = parsed_beside(plain_text(old), plain_text(new), after)
+    trees = _Trees(old, new, knows_lines=False)
+    is_same = _interpreter_line(old) == _interpreter_line(new) and trees.are_equal(before, after)
+    return _same(path, trees) if is_same else None
+
+
+def _same(path: str, trees: "_Trees") -> Verdict:
+    notes = ("a docstring was edited",) * trees.has_edited_docstring
+    return Verdict(path, "same", "tokens", "the syntax trees are equal", notes)
+
+
 def _interpreter_line(content: bytes) -> list[bytes]:
     return plain_text(content).partition(b"\n")[0].split() if content.startswith(b"#!") else []
 
@@ -66,14 +88,16 @@ def _interpreter_line(content: bytes) -> list[bytes]:
 class _Trees:
     """Compares nodes of two files, without descending into statements whose text is equal."""
 
-    def __init__(self, old: bytes, new: bytes) -> None:
+    def __init__(self, old: bytes, new: bytes, *, knows_lines: bool = True) -> None:
         self._lines = [plain_text(content).split(b"\n") for content in (old, new)]
         # Equal bytes are equal text only where no `coding` line could read them differently.
         heads = [[line for line in lines[:2] if b"coding" in line] for lines in self._lines]
-        self._has_one_encoding = heads[0] == heads[1]
+        self._trusts_text = knows_lines and heads[0] == heads[1]
         self.has_edited_docstring = False
 
     def are_equal(self, old: object, new: object) -> bool:
+        if old is new:
+            return True
         if type(old) is not type(new):
             return False
         if isinstance(old, list) and isinstance(new, list):
@@ -108,7 +132,7 @@ class _Trees:
             for node, lines in zip((old, new), self._lines, strict=True)
         )
         decorators = (getattr(node, "decorator_list", None) for node in (old, new))
-        return self._has_one_encoding and eq(*texts) and self.are_equal(*decorators)
+        return self._trusts_text and eq(*texts) and self.are_equal(*decorators)
 
 
 def _field(node: ast.AST, name: str) -> object:

@@ -10,7 +10,7 @@ from nfc_tools.errors import NfcError
 from nfc_tools.project.files import SourceFile, classify, language_of
 from nfc_tools.project.project import Project
 from nfc_tools.project.revisions import Entry, Revision, Store
-from nfc_tools.project.settings import Language, Settings
+from nfc_tools.project.settings import Settings
 from nfc_tools.source.macros import Macros, MacroTable, MacroViews, label
 from nfc_tools.source.macros_scan import MacroScan
 from nfc_tools.source.tokens import Tokens, lexed
@@ -52,10 +52,6 @@ class Sources:
         if known is None and self.is_included(path):
             return SourceFile(file, "c++", is_header=True)
         return known
-
-    def language(self, path: str) -> Language | None:
-        """By today's settings."""
-        return language_of(f"{self.store.top}/{path}", self.project.settings, self.project.root)
 
     def is_included(self, path: str) -> bool:
         _ = self.scan
@@ -119,7 +115,8 @@ class Sources:
         return [version for version in versions if version[1].is_file]
 
     def _is_cpp(self, path: str) -> bool:
-        return self.language(path) not in (None, "python")
+        settings, root = self.project.settings, self.project.root
+        return language_of(f"{self.store.top}/{path}", settings, root) not in (None, "python")
 
     def _read_settings(self, revision: Revision) -> Settings | None:
         try:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -11,11 +10,10 @@ from nfc_tools.project.project import Project
 from nfc_tools.project.revisions import Change, Store
 from nfc_tools.project.sections.compile import CompileSettings
 from nfc_tools.project.settings import SETTINGS_FILES, Settings
-from nfc_tools.project.text import Unreadable, checked_source
 from nfc_tools.report.result import Remark, StageResult
 from nfc_tools.report.verdicts import Verdict, tally
 from nfc_tools.report.wording import count
-from nfc_tools.verify.comparisons import Comparison
+from nfc_tools.verify.comparisons import Comparison, source_edits
 from nfc_tools.verify.python_batch import PythonJudge
 from nfc_tools.verify.sources import Sources
 from nfc_tools.verify.triage import NeedsCompiler, still_named_in, triage
@@ -66,14 +64,15 @@ def _triaged(
     sources: Sources, comparisons: Sequence[Comparison], result: StageResult
 ) -> list[tuple[dict[Change, Verdict], dict[Change, Verdict]]]:
     """For each, the verdicts that are settled, and those that only a compiler could improve on."""
-    work = [(each, change) for each in comparisons for change in _included(sources, each, result)]
-    edits = _readable_edits(sources, [change for _, change in work])
-    scripts = {each: None for each in edits if sources.language(each.path) == "python"}
+    edits = source_edits(sources.project, sources.store, comparisons)
+    scripts = {each: None for each, language in edits.items() if language == "python"}
     settled: dict[Comparison, dict[Change, Verdict]] = defaultdict(dict)
     pending: dict[Comparison, dict[Change, Verdict]] = defaultdict(dict)
     python = PythonJudge(sources)
     with python.working_ahead(list(scripts)):
-        sources.lex(entry for each in edits if each not in scripts for entry in each.entries)
+        work = [(each, one) for each in comparisons for one in _included(sources, each, result)]
+        cpp = (each for _, each in work if each in edits and each not in scripts)
+        sources.lex(entry for each in cpp for entry in each.entries)
         for comparison, change in sorted(work, key=lambda each: each[1] in scripts):
             try:
                 settled[comparison][change] = triage(sources, python, comparison, change)
@@ -92,20 +91,6 @@ def _included(sources: Sources, comparison: Comparison, result: StageResult) -> 
             result.skipped.append(Remark(str(top / change.path), "excluded by `verify.exclude`"))
         else:
             yield change
-
-
-def _readable_edits(sources: Sources, changes: list[Change]) -> list[Change]:
-    """Those with source text on both sides, which are worth reading ahead and together."""
-    store = sources.store
-    texts = [each for each in changes if sources.language(each.path)]
-    texts = [each for each in texts if all(entry.is_file for entry in each.entries)]
-    store.load(entry.id for each in texts for entry in each.entries)
-    edits = []
-    for change in texts:
-        with suppress(Unreadable):
-            if len([checked_source(store.read(entry.id)) for entry in change.entries]) == 2:
-                edits.append(change)
-    return edits
 
 
 def _completed(
