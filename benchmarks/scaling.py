@@ -19,6 +19,7 @@ HEADER = """#pragma once
 #include <cstdio>
 #define CHECK_@(x) if (!(x)) fprintf(stderr, "%s:%d %s", __FILE__, __LINE__, #x)
 """
+COMMON = '#include "../0.cuh"\n'
 KERNEL = """
 __global__ void sum_@(float* out, const float* in, size_t n) {
   __shared__ float part[128];
@@ -69,7 +70,7 @@ def files(folder, size):
     for index in range(size):
         below = folder / str(index // 20)
         below.mkdir(exist_ok=True)
-        (below / f"{index}.cuh").write_text('#include "0.cuh"\n' + HEADER.replace("@", str(index)))
+        (below / f"{index}.cuh").write_text(HEADER.replace("@", f"{index}_") + COMMON)
         (below / f"{index}.cu").write_text(source([index], f"{index}.cuh"))
     commit(folder)
     yield "format", ["format", "--check"]
@@ -79,7 +80,7 @@ def files(folder, size):
     respace(folder.glob("*/*.cu"))
     yield "format of changed lines", ["format", "--check", "--since=HEAD"]
     yield "verify", ["verify"]
-    yield "choosing what to compile", ["compile", "--time-budget=0", "0/0.cuh"]
+    yield "choosing what to compile", ["compile", "--time-budget=0", "0.cuh"]
 
 
 def lines(folder, size):
