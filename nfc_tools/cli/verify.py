@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 from threading import Thread
@@ -73,15 +73,14 @@ def command(
     started = time.monotonic()
     project = session.open_project(None, build)
     store = comparisons.open_store(project)
-    with _loading_the_prover():
-        if commit_msg:
-            message = comparisons.draft_message(commit_msg)
-            claims = comparisons.claims_no_change(project, message)
-            chosen = (
-                [comparisons.of_index(store, message, amends=comparisons.is_amending())]
-                if claims
-                else []
-            )
+    message = comparisons.draft_message(commit_msg) if commit_msg else ""
+    # Most commits make no claim, and their hook should be over at once.
+    is_idle = commit_msg is not None and not comparisons.claims_no_change(project, message)
+    with nullcontext() if is_idle else _loading_the_prover():
+        if is_idle:
+            chosen = []
+        elif commit_msg:
+            chosen = [comparisons.of_index(store, message, amends=comparisons.is_amending())]
         elif each or claimed:
             commits = comparisons.named_commits(store, revision or comparisons.range_under_review())
             if claimed:

@@ -22,7 +22,7 @@ class PythonJudge:
     def working_ahead(self, changes: Sequence[Change]) -> Iterator[None]:
         """`verdict` waits for all of `changes`, so ask for those last."""
         size = sum(len(content) for change in changes for content in self._contents(change))
-        count = min(self._sources.project.jobs - 1, size // _BYTES_A_WORKER)
+        count = min(self._sources.project.jobs - 1, size // _BYTES_A_WORKER, len(changes))
         if not count:
             yield
             return
