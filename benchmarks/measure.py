@@ -23,6 +23,11 @@ def run(*command: str | Path, cwd: Path | None = None, statuses: tuple[int, ...]
     return done.stdout
 
 
+def git(folder, *arguments):
+    identity = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid")
+    run("git", *identity, *arguments, cwd=folder, statuses=(0,))
+
+
 def on_all_cores(commands, **options) -> None:
     with ThreadPoolExecutor(CORES) as pool:
         list(pool.map(lambda command: run(*command, **options), commands))

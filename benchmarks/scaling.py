@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-from measure import NFC, run
+from measure import NFC, git
 
 HEADER = """#pragma once
 #include <cstdio>
@@ -49,11 +49,6 @@ int main() {
 
 def source(numbers, header="0.cuh"):
     return f'#include "{header}"\n' + "".join(KERNEL.replace("@", str(each)) for each in numbers)
-
-
-def git(folder, *arguments):
-    identity = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid")
-    run("git", *identity, *arguments, cwd=folder, statuses=(0,))
 
 
 def commit(folder):

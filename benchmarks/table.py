@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 from format import stock_commands
 from lint import tidy_command
-from measure import CORES, NFC, in_turns, on_all_cores, quickest, run, split
+from measure import CORES, NFC, git, in_turns, on_all_cores, quickest, run, split
 
 from nfc_tools.format.clang_style import ClangStyles
 from nfc_tools.project.project import Project
@@ -37,16 +37,12 @@ class Bench:
         self.scratch, self.root = scratch, scratch / "tree"
         self.sample_size = sample_size
         shutil.copytree(folder, self.root, symlinks=True, ignore=shutil.ignore_patterns(".git"))
-        self.git("init")
+        git(self.root, "init")
         self.project = Project.around(self.root, use_cache=False)
         self.builder = Builder(self.project)
         self.files = [file for file in self.project.sources if file.language != "python"]
         self.edits = itertools.count()
         self.empty_cache()
-
-    def git(self, *arguments):
-        identity = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid")
-        run("git", *identity, *arguments, cwd=self.root, statuses=(0,))
 
     def nfc(self, *arguments, **options):
         return run(NFC, *arguments, **{"cwd": self.root, **options})
@@ -114,8 +110,8 @@ def commit(bench):
         shlex.join(bench.tidy(path)),
     ]
     run(NFC, "format", path, cwd=bench.root)
-    bench.git("add", "--all")
-    bench.git("commit", "--no-verify", "--message=Start")
+    git(bench.root, "add", "--all")
+    git(bench.root, "commit", "--no-verify", "--message=Start")
     run("pre-commit", "install", cwd=bench.root)
 
     def timed(commands):
@@ -134,9 +130,9 @@ def commit(bench):
 
         def edit():
             bench.add_comment(path)
-            bench.git("add", "--all")
+            git(bench.root, "add", "--all")
 
-        return quickest(partial(bench.git, "commit", "--message=Edit"), 3, edit)
+        return quickest(partial(git, bench.root, "commit", "--message=Edit"), 3, edit)
 
     ours = timed([f'{NFC} format "$@"', f'{NFC} lint "$@"'])
     peer = timed(peers)

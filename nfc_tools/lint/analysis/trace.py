@@ -66,6 +66,10 @@ class Trace:
         start, end = (self._positions[each] if each else None for each in (first, second))
         return self.events[start:end]
 
+    def own_guards(self, event: Event) -> tuple[Term, ...]:
+        """Without those under which the kernel was launched."""
+        return event.context.guards[len(self.launch.context.guards) if self.launch else 0 :]
+
     def is_before(self, first: Event, second: Event) -> bool:
         return self._positions[first] < self._positions[second]
 

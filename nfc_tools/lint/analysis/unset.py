@@ -63,7 +63,7 @@ def _is_exchange(trace: Trace, access: Access) -> bool:
 def _past_the_data(trace: Trace, accesses: list[Access]) -> Access | None:
     """Only the threads that have data fill their slots, and nothing later heeds that limit."""
     fill, *later = accesses
-    own = fill.context.guards[len(trace.launch.context.guards) if trace.launch else 0 :]
+    own = trace.own_guards(fill)
     if fill.mode != "write" or len(own) != 1 or own[0].op != "<" or not fill.offset.flags & THREAD:
         return None
     index, size = own[0].args
@@ -110,7 +110,7 @@ def _in_a_gap(
             return
         written.update(places)
     for read in (each for each in accesses if each.mode == "read"):
-        guards = read.context.guards[len(trace.launch.context.guards) if trace.launch else 0 :]
+        guards = trace.own_guards(read)
         places = _places(trace, block, read, list(guards)) if all(map(is_exact, guards)) else None
         unset = next((each for at, each in (places or {}).items() if at not in written), None)
         if unset is not None and _is_always_used(trace, read):

@@ -163,7 +163,7 @@ def _allowed_by_launch(trace: Trace, subscript: Subscript) -> int:
     launch, index = trace.launch, subscript.index
     if launch is None or index.flags & (DATA | UNSURE | BLOCK):
         return 0
-    own = subscript.context.guards[len(launch.context.guards) :]
+    own = trace.own_guards(subscript)
     related = [guard for guard in own if not guard.flags & BLOCK]
     if index.op == "thread" and not related:
         limit = launch.block["xyz".index(axis_of(index)[0])]
@@ -212,7 +212,7 @@ def _past_dynamic_size(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
 
 def _beyond(trace: Trace, launch: KernelLaunch, access: Access, provided: Term) -> str | None:
     end = add(access.offset, access.size)
-    own = access.context.guards[len(launch.context.guards) :]
+    own = trace.own_guards(access)
     if provided is ZERO:
         return "0" if all(guard.flags & (THREAD | TRIP) for guard in own) else None
     used = {term for term in walk(end) if term.op in ("thread", "trip")}

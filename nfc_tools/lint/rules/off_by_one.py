@@ -103,7 +103,7 @@ def _is_before_start(trace: Trace, access: Access) -> bool:
         return False
     if all(coefficient > 0 for coefficient in offset.parts.values()):
         return False
-    guards = access.context.guards[len(trace.launch.context.guards) if trace.launch else 0 :]
+    guards = trace.own_guards(access)
     origin = {
         term: ZERO for term in walk(offset, *guards) if term.op in ("thread", "block", "trip")
     }

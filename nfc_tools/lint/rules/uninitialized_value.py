@@ -119,7 +119,7 @@ def _unset_locals(trace: Trace) -> Iterator[Fault]:
     if not any(term.op == "undefined" for term in walk(*(store.value for store in stores))):
         return
     for store in stores:
-        guards = store.context.guards[len(trace.launch.context.guards) if trace.launch else 0 :]
+        guards = trace.own_guards(store)
         # A count that was lost track of may be that of the elements that are set.
         if any(guard.flags & UNSURE for guard in guards):
             continue
