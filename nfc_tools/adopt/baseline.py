@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 
 from nfc_tools.compile import jobs, postponed
 from nfc_tools.compile import stage as compiling
-from nfc_tools.compile.resources import parse_resources
 from nfc_tools.lint import stage as linting
 from nfc_tools.project.baseline import Baseline, Entry
 from nfc_tools.project.project import Project
@@ -12,6 +11,7 @@ from nfc_tools.project.selection import Selection
 from nfc_tools.report.result import Report, StageResult
 from nfc_tools.runner import run_stage
 from nfc_tools.toolchain.builder import Builder
+from nfc_tools.toolchain.resources import parse_resources
 
 
 def record(

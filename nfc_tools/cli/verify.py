@@ -94,10 +94,12 @@ def command(
             chosen = [
                 comparisons.of_index(store) if staged else comparisons.of_work_tree(project, store)
             ]
-        comparisons.source_edits(project, store, chosen)
+        edits = comparisons.source_edits(project, store, chosen)
     from nfc_tools.verify import stage
 
-    result, found = stage.run(project, store, chosen, compiles=not no_compile, runs_tests=run_tests)
+    result, found = stage.run(
+        project, store, chosen, compiles=not no_compile, runs_tests=run_tests, edits=edits
+    )
     if not chosen and (commit_msg or claimed):
         result.skip_reason = "no commit claims to have no functional change"
     result.seconds = time.monotonic() - started

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from nfc_tools.compile.resources import Resources
 from nfc_tools.project.project import Project
 from nfc_tools.project.sections.compile import Budget
 from nfc_tools.report.finding import Finding
 from nfc_tools.toolchain.demangle import definition_place
+from nfc_tools.toolchain.resources import Resources
 
 
 def over_budget(project: Project, kernel: Resources) -> Iterator[Finding]:

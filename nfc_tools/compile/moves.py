@@ -8,7 +8,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nfc_tools.compile.jobs import flags_for
-from nfc_tools.compile.resources import Resources, parse_resources
 from nfc_tools.errors import NfcError
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.git import Changes
@@ -19,6 +18,7 @@ from nfc_tools.report.result import Remark, StageResult, Table
 from nfc_tools.report.wording import short_path
 from nfc_tools.toolchain.builder import Build, Builder
 from nfc_tools.toolchain.parallel import in_threads
+from nfc_tools.toolchain.resources import Resources, parse_resources
 
 
 class Move(Struct, frozen=True):

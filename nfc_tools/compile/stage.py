@@ -7,7 +7,6 @@ from nfc_tools.compile import postponed
 from nfc_tools.compile.budgets import over_budget
 from nfc_tools.compile.headers import cause_of_failure, with_missing_headers_once
 from nfc_tools.compile.jobs import built, chosen_sources
-from nfc_tools.compile.resources import Resources, parse_resources, resource_tables
 from nfc_tools.project.baseline import Baseline
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
@@ -16,6 +15,7 @@ from nfc_tools.report.finding import Finding
 from nfc_tools.report.result import Remark, StageResult
 from nfc_tools.report.wording import count
 from nfc_tools.toolchain.builder import Build, Builder
+from nfc_tools.toolchain.resources import Resources, parse_resources, resource_tables
 
 
 def run(

@@ -18,8 +18,8 @@ from nfc_tools.project.sections.build import BuildOptions
 from nfc_tools.report.finding import Finding
 from nfc_tools.toolchain.builder import Build, Builder
 from nfc_tools.toolchain.commands import Job
-from nfc_tools.toolchain.demangle import demangle
 from nfc_tools.toolchain.parallel import in_threads
+from nfc_tools.toolchain.resources import parse_resources
 
 # Flags of the project's that would undo those chosen here.
 _OVERRULED = re.compile(
@@ -30,7 +30,6 @@ _RELOCATABLE = "-rdc=true"
 _USES_OTHER_FILES = re.compile(
     "Unresolved extern function|treated as a static definition|requires separate compilation"
 )
-_REGISTERS = re.compile(r"entry function '(.+?)'.*?Used (\d+) registers", re.DOTALL)
 
 
 class Unit(Struct, frozen=True):
@@ -104,10 +103,10 @@ class Libraries:
             return self.count_registers(_relocatable(plan))
         if failed := next((build for build in builds if not build.succeeded), None):
             raise NfcError(f"the optimised build fails: {failed.findings[0].message}")
-        found = [pair for build in builds for pair in _REGISTERS.findall(build.log)]
+        found = [kernel for build in builds for kernel in parse_resources("", build)]
         # Of static kernels that share a signature, the smallest stands for all.
-        found.sort(key=lambda pair: -int(pair[1]))
-        return Registers({demangle(symbol): int(count) for symbol, count in found})
+        found.sort(key=lambda kernel: -kernel.registers)
+        return Registers({kernel.signature: kernel.registers for kernel in found})
 
     def _build_options(self, unit: Unit, plan: Plan) -> BuildOptions:
         return self._project.build_options(unit.source.path).extended(plan.more, self._project.root)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from nfc_tools.errors import NfcError
 from nfc_tools.project.cache import Cache, default_folder
-from nfc_tools.project.files import SourceFile, classify, existing, names_below
+from nfc_tools.project.files import SourceFile, classify, existing, language_of, names_below
 from nfc_tools.project.patterns import matches
 from nfc_tools.project.sections.build import BuildOptions
 from nfc_tools.project.settings import Settings, find_settings
@@ -112,6 +112,10 @@ class Project:
 
     def classify(self, path: Path) -> SourceFile | None:
         return classify(path, self.settings, self.root)
+
+    def is_cpp(self, path: str) -> bool:
+        """C and CUDA count too. Quicker than `classify`, for asking of every file."""
+        return language_of(path, self.settings, self.root) not in (None, "python")
 
     @cached_property
     def all_files(self) -> list[Path]:

@@ -8,7 +8,6 @@ import msgspec
 from msgspec import Struct
 
 from nfc_tools.project.cache import code_digest, digest
-from nfc_tools.project.files import language_of
 from nfc_tools.project.project import Project
 from nfc_tools.project.text import Unreadable, read_source
 from nfc_tools.source.macros import label
@@ -29,9 +28,7 @@ def encoded_table(project: Project, known: Mapping[Path, bytes]) -> bytes:
     folders = sorted(
         {folder for path in known for folder in project.build_options(path).include_dirs}
     )
-    settings, root = project.settings, project.root
-    sources = [path for path in listed if language_of(path, settings, root) not in (None, "python")]
-    sources = sorted({*sources, *given})
+    sources = sorted({*filter(project.is_cpp, listed), *given})
     key = digest("macros", code_digest("source"), sources, folders, listed)
 
     def content_of(path: str) -> bytes:

@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nfc_tools.compile.resources import Resources, parse_resources
 from nfc_tools.errors import NfcError
 from nfc_tools.project.cache import default_folder, digest
 from nfc_tools.project.files import SourceFile
@@ -22,6 +21,7 @@ from nfc_tools.project.text import decode
 from nfc_tools.report.finding import Finding
 from nfc_tools.source.tokens_proof import line_uses
 from nfc_tools.toolchain.builder import Build, Builder
+from nfc_tools.toolchain.resources import Resources, parse_resources
 from nfc_tools.verify import instrument
 from nfc_tools.verify.device_code import device_program
 from nfc_tools.verify.host_code import host_program

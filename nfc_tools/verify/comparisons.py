@@ -162,22 +162,19 @@ def source_edits(
     project: Project, store: Store, comparisons: Sequence[Comparison]
 ) -> dict[Change, Language]:
     """The changes with source text on both sides. One call of git reads all that a proof needs."""
-
-    def language_at(path: str) -> Language | None:
-        return language_of(f"{store.top}/{path}", project.settings, project.root)
-
+    settings, root = project.settings, project.root
     languages = {
         change: language
         for comparison in comparisons
         for change in comparison.changes
         if all(entry.is_file for entry in change.entries)
-        if (language := language_at(change.path))
+        if (language := language_of(f"{store.top}/{change.path}", settings, root))
     }
     entries = [entry for change in languages for entry in change.entries]
     if set(languages.values()) - {"python"}:
         # Any other file may define a macro.
         others = comparisons[0].old.files.items()
-        entries += [each for path, each in others if language_at(path) not in (None, "python")]
+        entries += [each for path, each in others if project.is_cpp(f"{store.top}/{path}")]
     store.load(entry.id for entry in entries if entry.is_file)
     edits = {}
     for change, language in languages.items():

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from nfc_tools.errors import NfcError
-from nfc_tools.project.files import SourceFile, classify, language_of
+from nfc_tools.project.files import SourceFile, classify
 from nfc_tools.project.project import Project
 from nfc_tools.project.revisions import Entry, Revision, Store
 from nfc_tools.project.settings import Settings
@@ -115,8 +115,7 @@ class Sources:
         return [version for version in versions if version[1].is_file]
 
     def _is_cpp(self, path: str) -> bool:
-        settings, root = self.project.settings, self.project.root
-        return language_of(f"{self.store.top}/{path}", settings, root) not in (None, "python")
+        return self.project.is_cpp(f"{self.store.top}/{path}")
 
     def _read_settings(self, revision: Revision) -> Settings | None:
         try:

@@ -9,7 +9,7 @@ from nfc_tools.project.git import git
 from nfc_tools.project.project import Project
 from nfc_tools.project.revisions import Change, Store
 from nfc_tools.project.sections.compile import CompileSettings
-from nfc_tools.project.settings import SETTINGS_FILES, Settings
+from nfc_tools.project.settings import SETTINGS_FILES, Language, Settings
 from nfc_tools.report.result import Remark, StageResult
 from nfc_tools.report.verdicts import Verdict, tally
 from nfc_tools.report.wording import count
@@ -26,12 +26,16 @@ def run(
     *,
     compiles: bool = True,
     runs_tests: bool = False,
+    edits: dict[Change, Language] | None = None,
 ) -> tuple[StageResult, list[Verdict]]:
+    """`edits` are the `source_edits` of the comparisons, if the caller has read them ahead."""
     result = StageResult("verify")
     sources = Sources(project, store, comparisons)
     judged: list[dict[Change, Verdict]] = []
     work = []
-    triaged = _triaged(sources, comparisons, result)
+    if edits is None:
+        edits = source_edits(project, store, comparisons)
+    triaged = _triaged(sources, comparisons, edits, result)
     for comparison, (settled, pending) in zip(comparisons, triaged, strict=True):
         judged.append(settled)
         if pending and compiles:
@@ -61,10 +65,12 @@ def run(
 
 
 def _triaged(
-    sources: Sources, comparisons: Sequence[Comparison], result: StageResult
+    sources: Sources,
+    comparisons: Sequence[Comparison],
+    edits: dict[Change, Language],
+    result: StageResult,
 ) -> list[tuple[dict[Change, Verdict], dict[Change, Verdict]]]:
     """For each, the verdicts that are settled, and those that only a compiler could improve on."""
-    edits = source_edits(sources.project, sources.store, comparisons)
     scripts = {each: None for each, language in edits.items() if language == "python"}
     settled: dict[Comparison, dict[Change, Verdict]] = defaultdict(dict)
     pending: dict[Comparison, dict[Change, Verdict]] = defaultdict(dict)

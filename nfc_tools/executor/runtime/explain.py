@@ -3,12 +3,13 @@
 import struct
 
 from nfc_tools.executor.device import access, events, state
+from nfc_tools.executor.device.ordering import block_of
 from nfc_tools.executor.device.state import Thread, Worker
 from nfc_tools.executor.messages import Place, Shape
 from nfc_tools.executor.runtime.memory import Memory
 from nfc_tools.executor.runtime.modules import Kernel
 from nfc_tools.executor.runtime.objects import Target, buffer_at, variable_at
-from nfc_tools.executor.runtime.rivals import Rival, access_of, block_of, deed_of, other_work
+from nfc_tools.executor.runtime.rivals import Rival, access_of, deed_of, other_work
 from nfc_tools.executor.runtime.timeline import Timeline
 from nfc_tools.executor.runtime.traces import Trace, Traces
 from nfc_tools.executor.translate.unit import Facts

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from nfc_tools.executor.device import state
+from nfc_tools.executor.device.ordering import block_of
 from nfc_tools.executor.device.state import Worker
 from nfc_tools.executor.runtime.timeline import Timeline, Work
 from nfc_tools.executor.runtime.traces import Traces
@@ -27,10 +28,6 @@ def access_of(record: int) -> str:
 
 def deed_of(record: int) -> str:
     return f"{access_of(record)}s".replace("atomic ", "atomically ").replace("volatile ", "")
-
-
-def block_of(worker: Worker, record: int) -> int:
-    return worker.owners[record - worker.floor >> state.CHUNK_SHIFT] % 2**32
 
 
 def other_work(worker: Worker, timeline: Timeline, traces: Traces) -> Rival:
