@@ -9,6 +9,12 @@ import pytest
 from nfc_tools.project.project import Project
 
 
+def pytest_configure(config):
+    """Most of these tests are of the executor, and some of their kernels would hang a GPU."""
+    if config.getoption("--nfc-backend") != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 class Workspace:
     """An empty folder in which to use nfc as a user would."""
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from nfc_tools.errors import MissingTool, NfcError
 from nfc_tools.executor import forwarding, model
-from nfc_tools.executor.linking import link, linker_flags, output_of
+from nfc_tools.executor.linking import device_link, is_relocatable, link, linker_flags, output_of
 from nfc_tools.executor.messages import Image, Options, Registers, Toolkit
 from nfc_tools.project.cache import code_digest, digest
 from nfc_tools.project.files import SourceFile
@@ -17,7 +17,7 @@ from nfc_tools.project.project import Project
 from nfc_tools.project.sections.build import BuildOptions
 from nfc_tools.report.finding import Finding
 from nfc_tools.toolchain.builder import Build, Builder
-from nfc_tools.toolchain.commands import Job
+from nfc_tools.toolchain.commands import Job, arch_flags
 from nfc_tools.toolchain.parallel import in_threads
 from nfc_tools.toolchain.resources import parse_resources
 
@@ -26,6 +26,7 @@ _OVERRULED = re.compile(
     r"-O\w?|-G|-g|-lineinfo|--generate-line-info|--device-debug|--?dopt=.*|-Werror.*|-flto.*"
     r"|-(arch|code|gencode)=.*"
 )
+_ARCH = re.compile(r"(\d+)([af]?)")
 _RELOCATABLE = "-rdc=true"
 _USES_OTHER_FILES = re.compile(
     "Unresolved extern function|treated as a static definition|requires separate compilation"
@@ -79,6 +80,10 @@ class Libraries:
         image = project.cache.get(key, Image)
         if image is None:
             runtime = self._toolkit.runtime if has_cuda and self._options.on_gpu else ""
+            if runtime and any(map(is_relocatable, objects)):
+                objects.append(
+                    device_link([*self.builder.nvcc.command, *self._gpu_flags(plan)], objects)
+                )
             compiler = self.builder.host.path
             content, functions = link(compiler, objects, flags, has_cuda=has_cuda, runtime=runtime)
             folders = self.builder.toolkit_include_dirs
@@ -111,10 +116,23 @@ class Libraries:
     def _build_options(self, unit: Unit, plan: Plan) -> BuildOptions:
         return self._project.build_options(unit.source.path).extended(plan.more, self._project.root)
 
+    def _named_archs(self, plan: Plan) -> list[tuple[int, str]]:
+        """(90, "a") stands for sm_90a."""
+        options = [self._build_options(unit, plan) for unit in plan.units]
+        names = [name for each in options for name in each.arch]
+        return [(int(found[1]), found[2]) for name in names if (found := _ARCH.search(name))]
+
+    def _gpu_flags(self, plan: Plan) -> list[str]:
+        """Not -arch=native, which hides the GPU from the cache and lacks such features as wgmma."""
+        own = self._options.gpu_arch
+        features = min(
+            (mark for arch, mark in self._named_archs(plan) if arch == own and mark), default=""
+        )
+        return arch_flags(f"sm_{own}{features}")
+
     def _arch(self, plan: Plan) -> int:
         """The newest that the executor has and that is no newer than the project's newest."""
-        named = [name for unit in plan.units for name in self._build_options(unit, plan).arch]
-        numbers = [int(found[0]) for name in named if (found := re.search(r"\d+", name))]
+        numbers = [number for number, _ in self._named_archs(plan)]
         newest, known = max(numbers, default=model.DEFAULT_ARCH), sorted(model.SHARED_OPT_IN)
         return max((arch for arch in known if arch <= newest), default=known[0])
 
@@ -125,7 +143,7 @@ class Libraries:
         if unit.source.language != "cuda":
             flags = host
         elif self._options.on_gpu:
-            flags.append("-arch=native")
+            flags += self._gpu_flags(plan)
         else:
             # nvcc's optimiser erases faults. The machine code is unused, but ptxas checks limits.
             arch = self._arch(plan)
@@ -144,7 +162,7 @@ class Libraries:
         )
 
     def _compile(self, job: Job) -> Build:
-        may_link = not self._options.on_gpu and _RELOCATABLE not in job.options.nvcc_flags
+        may_link = _RELOCATABLE not in job.options.nvcc_flags
         try:
             build = self.builder.cached(job) or self.builder.run(job)
         except MissingTool:

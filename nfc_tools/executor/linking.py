@@ -16,6 +16,7 @@ _LINKER_FLAG = re.compile(r"-[lL].+|-fopenmp|-pthread")
 _NVIDIA_LIBRARY = re.compile(r"-l(cu|nv|nccl).*")
 # Given a format, nm does not load the linker's plugins, which would take most of its time.
 _LIST_SYMBOLS = ("nm", "--target=elf64-little")
+_REAL_RUNTIME = ("-lcudadevrt", "-lcudart_static", "-ldl", "-lrt")
 # What a test itself calls.
 _ALWAYS_LINKED = ["cudaMalloc", "cudaFree", "cudaMemcpy", "cudaLaunchKernel"]
 _ALWAYS_LINKED += ["cudaDeviceSynchronize", "cudaGetLastError", "cudaGetErrorName"]
@@ -31,12 +32,10 @@ def link(
     always = _ALWAYS_LINKED if has_cuda else []
     if runtime:
         flags, always = [*flags, *(f"-Wl,-u,{name}" for name in always)], []
-        flags += [f"-L{os.path.dirname(runtime)}", "-lcudart_static", "-ldl", "-lrt"]
+        flags += [f"-L{os.path.dirname(runtime) or '.'}", *_REAL_RUNTIME]
     with TemporaryDirectory(prefix="nfc-") as name:
         folder = Path(name)
-        names = [f"{index}.o" for index in range(len(objects))]
-        for file, content in zip(names, objects, strict=True):
-            (folder / file).write_bytes(content)
+        names = _written(objects, folder)
         # With nothing exported, libraries in one process share no variable by accident.
         (folder / "exports").write_text("{ local: *; };")
         command = [compiler, "-shared", "-pthread", "-o", "library", *names]
@@ -52,6 +51,27 @@ def link(
         listing = output_of([*_LIST_SYMBOLS, "library"], folder)
         found = re.findall(r"^(\w+) [TtWw] (\S+)$", listing, re.MULTILINE)
         return (folder / "library").read_bytes(), {symbol: int(at, 16) for at, symbol in found}
+
+
+def is_relocatable(content: bytes) -> bool:
+    """Whether the object was compiled for a later `device_link`, by whichever spelling of -rdc."""
+    return b"__cudaRegisterLinkedBinary" in content
+
+
+def device_link(nvcc: list[str], objects: list[bytes]) -> bytes:
+    """The object that joins their device code for a GPU. The executor joins PTX itself."""
+    with TemporaryDirectory(prefix="nfc-") as name:
+        folder = Path(name)
+        names = _written(objects, folder)
+        output_of([*nvcc, "-dlink", "-Xcompiler=-fPIC", *names, "-o", "joined.o"], folder)
+        return (folder / "joined.o").read_bytes()
+
+
+def _written(objects: list[bytes], folder: Path) -> list[str]:
+    names = [f"{index}.o" for index in range(len(objects))]
+    for name, content in zip(names, objects, strict=True):
+        (folder / name).write_bytes(content)
+    return names
 
 
 def _provided_by(flags: list[str], folder: Path) -> set[str]:

@@ -13,12 +13,17 @@ Place = tuple[str, int, int]
 
 
 class Options(Struct, frozen=True):
-    on_gpu: bool = False
+    # That of the GPU which runs the kernels, or 0 if the executor does.
+    gpu_arch: int = 0
     is_checked: bool = True
     counts_lines: bool = False
     step_limit: int = DEFAULT_STEP_LIMIT
     max_launches: int | None = None
     jobs: int = 1
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.gpu_arch > 0
 
 
 class Start(Struct):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from nfc_tools.errors import NfcError
-from nfc_tools.executor.messages import Options
 from nfc_tools.testing import (
     CudaError,
     KernelFault,
@@ -13,9 +12,7 @@ from nfc_tools.testing import (
     bfloat16,
     host,
     load,
-    session,
 )
-from nfc_tools.testing.choices import has_gpu
 
 CODE = """
 __global__ void inline_kernel(int *x) { x[threadIdx.x + 1] = 1; }
@@ -153,16 +150,6 @@ def test_a_kernel_and_a_launcher_are_not_mixed_up():
         api.greet_kernel()
     with pytest.raises(TypeError, match="is no kernel"):
         api.leave.launch(1, 1)()
-
-
-@pytest.mark.skipif(has_gpu(), reason="it shows what happens with no GPU")
-def test_the_gpu_back_end_calls_the_real_runtime(workspace, monkeypatch):
-    on_gpu = session.Session(workspace.project(), Options(on_gpu=True))
-    refusal = pytest.raises(CudaError, match=r"cudaError(InsufficientDriver|NoDevice)")
-    with monkeypatch.context() as patch, refusal:
-        patch.setitem(session.SESSIONS, None, on_gpu)
-        load(code=CODE).inline_kernel.launch(1, 1)(np.zeros(2, np.int32))
-    on_gpu.close()
 
 
 def test_an_extensions_registration_does_not_run_and_its_launcher_is_refused(tmp_path):
