@@ -10,9 +10,11 @@ from nfc_tools.source.native import Cursor, Kind, clang
 
 _DEVICE_FUNCTION = re.compile(rb"__(?:global|device)__[^;{}=#]*\)[\w\s]*\{")
 _INITIALIZER = re.compile(rb"\s*[=({]")
-# Punctuation, directives, imports of names, and macros without arguments, such as for unrolling.
+# Punctuation, directives, imports of names, macros without arguments, such as for unrolling, and
+# the name of a macro whose statement starts at its first argument.
 _NO_CODE = re.compile(
-    rb"(?:[\s;{}(),\\]|#.*|(?:using|namespace|static_assert)\b[^;]*;|_Pragma\s*\(.*?\)|[A-Z_0-9]+\b(?=\s*$))*+"
+    rb"(?:[\s;{}(),\\]|#.*|(?:using|namespace|static_assert)\b[^;]*;|_Pragma\s*\(.*?\)"
+    rb"|[A-Z_0-9]+\b(?=\(?\s*$))*+"
 )
 
 

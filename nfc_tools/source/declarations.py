@@ -24,7 +24,9 @@ from nfc_tools.source.model import (
     Storage,
     This,
     Type,
+    Unary,
     Variable,
+    pointer_to,
 )
 from nfc_tools.source.native import Cursor, Kind, children_of, clang, load_tree, path_of
 from nfc_tools.source.parser import PRELUDE_PATH, STUBS_PATH, Parse
@@ -138,8 +140,15 @@ class Declarations(StatementLowering, ExpressionLowering):
         return definition
 
     def _field_initializer(self, field: Cursor, written: Cursor) -> Node:
-        target = Member(field, This(field), field.spelling, self.types.of(field))
-        self.effects.append(Assign(written, "", target, self._initial(written, target.type)))
+        kind = self.types.of(field)
+        value = self._initial(written, kind)
+        if kind.is_reference:
+            named = (
+                value.arguments[0] if isinstance(value, Construct) and value.arguments else value
+            )
+            kind, value = pointer_to(kind), Unary(written, "&", named)
+        target = Member(field, This(field), field.spelling, kind)
+        self.effects.append(Assign(written, "", target, value))
         return self.effects[-1]
 
     def decompose(self, cursor: Cursor) -> Node:

@@ -102,7 +102,12 @@ class ExpressionLowering(Lowering):
             name = found[1] if (found := _LAST_NAME.search(text[-80:])) else text.partition("<")[0]
         operands = self.operands(cursor)
         base = operands[0] if operands else model.This(cursor)
-        return model.Member(cursor, base, name, self.types.of(cursor))
+        kind = self.types.of(cursor)
+        if target.kind == Kind.FIELD and self.types.of(target).is_reference:
+            # A reference in a struct is kept as the pointer that it is.
+            held = model.Member(cursor, base, name, model.pointer_to(kind))
+            return model.Unary(cursor, "*", held)
+        return model.Member(cursor, base, name, kind)
 
     def _unary(self, cursor: Cursor) -> Expression:
         operator = _UNARY[clang.getCursorUnaryOperatorKind(cursor)]

@@ -45,6 +45,17 @@ class Record(Protocol):
     def is_view(self) -> bool:
         """Whether it holds a pointer, and has an `operator[]`."""
 
+    @property
+    def bases(self) -> tuple["Record", ...]: ...
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether it is declared with `alignas`."""
+
+    @property
+    def template_parameters(self) -> tuple["Variable | None", ...]:
+        """Those of its primary template, with None for a type."""
+
     def methods(self, name: str) -> tuple["Function", ...]: ...
 
 
@@ -70,6 +81,11 @@ BOOL = Type("bool", "bool", 1, 1)
 INT = Type("int", "int", 4, 4)
 LONG = Type("int", "long", 8, 8)
 FLOAT = Type("float", "float", 4, 4)
+
+
+def pointer_to(element: Type) -> Type:
+    return Type("pointer", "", 8, 8, element)
+
 
 # "foreign" is a name from the toolkit or from a header that is not in the project.
 Storage = Literal["local", "parameter", "template", "shared", "global", "foreign"]

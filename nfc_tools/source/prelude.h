@@ -126,8 +126,9 @@ __NFC_VECTORS(float, float) __NFC_VECTORS(double, double)
 
 typedef __NFC_TYPE(__half, unsigned short __bits;) half;
 typedef __NFC_TYPE(__nv_bfloat16, unsigned short __bits;) nv_bfloat16;
-typedef __NFC_TYPE(__half2, alignas(4) __half x; __half y;) half2;
-typedef __NFC_TYPE(__nv_bfloat162, alignas(4) __nv_bfloat16 x; __nv_bfloat16 y;) nv_bfloat162;
+// A first member with the same empty base as its struct would be moved up, and double the size.
+typedef __NFC_TYPE(__half2, alignas(4) __fp16 x; __half y;) half2;
+typedef __NFC_TYPE(__nv_bfloat162, alignas(4) __fp16 x; __nv_bfloat16 y;) nv_bfloat162;
 
 struct dim3 {
   unsigned x, y, z;
@@ -139,7 +140,16 @@ constexpr int warpSize = 32;
 
 typedef struct CUstream_st* cudaStream_t;
 typedef struct CUevent_st* cudaEvent_t;
-typedef enum cudaError { cudaSuccess } cudaError_t;
+#define cudaStreamDefault 0
+#define cudaStreamLegacy 0
+typedef enum cudaError {
+  cudaSuccess,
+  cudaErrorInvalidValue,
+  cudaErrorMemoryAllocation,
+  cudaErrorInvalidConfiguration = 9,
+  cudaErrorMisalignedAddress = 716,
+  cudaErrorNotSupported = 801
+} cudaError_t;
 enum cudaMemcpyKind {
   cudaMemcpyHostToHost,
   cudaMemcpyHostToDevice,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import cached_property
 
 from nfc_tools.source.lowering import Lowering
-from nfc_tools.source.model import Expression, Function, Type
+from nfc_tools.source.model import Expression, Function, Record, Type, Variable
 from nfc_tools.source.native import Cursor, Kind, children_of, clang, load_tree
 
 
@@ -41,6 +41,24 @@ class NativeRecord:
         kinds = (each.kind for each in self.fields.values())
         return "operator[]" in self._methods and "pointer" in kinds
 
+    @cached_property
+    def bases(self) -> tuple[Record, ...]:
+        """Without instances of templates, which may derive from each other without end."""
+        kinds = map(self._lowering.types.of, self._children[Kind.BASE])
+        return tuple(each.record for each in kinds if each.record and "<" not in each.name)
+
+    @cached_property
+    def is_aligned(self) -> bool:
+        return bool(self._children[Kind.ALIGNED])
+
+    @cached_property
+    def template_parameters(self) -> tuple[Variable | None, ...]:
+        if self._written.kind != Kind.CLASS_TEMPLATE:
+            return ()
+        kinds = (Kind.TEMPLATE_TYPE, Kind.TEMPLATE_VALUE)
+        parameters = (each for each in children_of(self._written) if each.kind in kinds)
+        return tuple(map(self._lowering.variable, parameters))
+
     def methods(self, name: str) -> tuple[Function, ...]:
         return tuple(map(self._lowering.function, self._methods.get(name, ())))
 
@@ -52,16 +70,15 @@ class NativeRecord:
         return by_name
 
     @cached_property
+    def _written(self) -> Cursor:
+        """libclang shows no members of an implicit instance, so its template's serve."""
+        template: Cursor = clang.getSpecializedCursorTemplate(self._cursor)
+        return template if template.declaration and not children_of(self._cursor) else self._cursor
+
+    @cached_property
     def _children(self) -> dict[int, list[Cursor]]:
-        """By kind. libclang shows no members of an implicit instance, so its template's serve."""
-        children = children_of(self._cursor)
-        if (
-            not children
-            and (template := clang.getSpecializedCursorTemplate(self._cursor)).declaration
-        ):
-            children = children_of(template)
         by_kind = defaultdict(list)
-        for child in children:
+        for child in children_of(self._written):
             is_template = child.kind == Kind.FUNCTION_TEMPLATE
             by_kind[clang.getTemplateCursorKind(child) if is_template else child.kind].append(child)
         return by_kind

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from nfc_tools.source import limits
 from nfc_tools.source.lowering import Lowering
 from nfc_tools.source.model import (
+    INT,
     UNKNOWN,
     Assembly,
     Assign,
@@ -13,6 +14,7 @@ from nfc_tools.source.model import (
     Block,
     Expression,
     If,
+    Index,
     Jump,
     Loop,
     Name,
@@ -108,7 +110,17 @@ class StatementLowering(Lowering):
         for item in items:
             item.initializer = Opaque(cursor, "", ranges)
         lowered = Block(cursor, [*items, self.statement(body)])
-        return Loop(cursor, Opaque(cursor, "range"), lowered, None, self.effects[first_effect:])
+        loop = Loop(cursor, Opaque(cursor, "range"), lowered, None, self.effects[first_effect:])
+        array = ranges[0] if len(ranges) == len(items) == 1 else None
+        if not isinstance(array, Name) or len(array.variable.lengths) != 1:
+            return loop
+        counter = Variable(cursor, "", INT, "local", Number(cursor, 0, INT))
+        position = Name(cursor, counter)
+        items[0].initializer = Index(array.origin, array, position)
+        loop.condition = Binary(cursor, "<", position, array.variable.lengths[0])
+        loop.step = Assign(cursor, "+", position, Number(cursor, 1, INT))
+        loop.effects.append(loop.step)
+        return Block(cursor, [counter, loop])
 
     def _switch(self, cursor: Cursor) -> Node:
         """A chain of `if` statements, in which an arm runs on into the next unless it jumps."""

@@ -13,7 +13,7 @@ from nfc_tools.source.stubs import SEPARATOR
 # Values of CXTypeKind.
 INVALID, DEPENDENT = 0, 26
 _BOOL, _POINTER, _RECORD, _ENUM = 3, 101, 105, 106
-_INTEGERS, _REALS, _REFERENCES = range(4, 21), range(21, 24), (103, 104)
+_INTEGERS, _REALS, _REFERENCES = range(4, 21), (21, 22, 23, 31), (103, 104)
 _ARRAYS = (112, 114, 115, 116)
 
 _QUALIFIERS = re.compile(r"\b(?:const|volatile|__restrict)\b ?")

@@ -46,7 +46,8 @@ def idioms(name):
 
 
 def all_cases():
-    text = (SHAPES / "pairs.txt").read_text() + (SHAPES / "look-alikes.txt").read_text()
+    files = ("pairs.txt", "checked-launchers.txt", "look-alikes.txt")
+    text = "".join((SHAPES / name).read_text() for name in files)
     for name, rules, body in re.findall(r"^=== (\S+) (\S+)\n(.*?)(?=^=== |\Z)", text, re.M | re.S):
         yield name, (rules.split(","), body)
     for name, before, write in idioms("writes.txt"):

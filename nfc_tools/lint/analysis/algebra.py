@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 
 from nfc_tools.lint.analysis.terms import (
+    DATA,
     ONE,
     ZERO,
     Term,
@@ -57,6 +58,11 @@ def apply(op: str, left: Term, right: Term) -> Term:
         return make(op, left, right)
     if left.value is not None and right.value is not None:
         return constant(int(INTEGER_OPS[op](left.value, right.value)))
+    if op in ("==", "!=") and right is ZERO and left.op in CONDITIONS:
+        return left if op == "!=" else negate(left)
+    if op in ("==", "!=") and right.value is not None and _is_verdict(left):
+        condition, then, otherwise = left.args
+        return _either(condition, apply(op, then, right), apply(op, otherwise, right))
     if op in COMPARISONS:
         if left.op == right.op == "sum" or left is right:
             difference = subtract(left, right).value
@@ -75,6 +81,17 @@ def apply(op: str, left: Term, right: Term) -> Term:
     return make(op, left, right)
 
 
+def _is_verdict(term: Term) -> bool:
+    """As a helper gives that returns a status, or a truth value, at the first check that fails."""
+    return term.op == "select" and term.args[1].value is not None
+
+
+def _either(condition: Term, then: Term, otherwise: Term) -> Term:
+    if then is ONE:
+        return _connect("or", condition, otherwise)
+    return _connect("and", negate(condition), otherwise)
+
+
 def _connect(op: str, left: Term, right: Term) -> Term:
     decisive = ZERO if op == "and" else ONE
     if decisive in (left, right):
@@ -88,9 +105,6 @@ def truth(term: Term) -> Term:
     """The condition that `term` is not zero."""
     if term.op in CONDITIONS:
         return term
-    if term.op == "select" and term.args[1].value is not None is not term.args[2].value:
-        condition, then, otherwise = term.args
-        return select(condition, truth(then), truth(otherwise))
     return apply("!=", term, ZERO)
 
 
@@ -148,6 +162,11 @@ def select(condition: Term, then: Term, otherwise: Term) -> Term:
         return pointer(then.args[0], select(condition, then.args[1], otherwise.args[1]))
     if condition.op in ORDERINGS and {then, otherwise} == set(condition.args):
         return make("min" if then is condition.args[0] else "max", then, otherwise)
+    if condition.op in ORDERINGS and condition.flags & DATA and add(then, otherwise) is ZERO:
+        # `x < 0 ? -x : x`
+        for value in (each for each in (then, otherwise) if each in condition.args):
+            if (value is then) == (value is condition.args[1]) and value.op != "sum":
+                return make("abs", value)
     return make("select", condition, then, otherwise)
 
 

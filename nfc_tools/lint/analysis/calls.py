@@ -2,10 +2,12 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 
 from nfc_tools.lint.analysis.algebra import is_unset, pointer
 from nfc_tools.lint.analysis.events import Context, Exit, Invocation, Scope, Value
+from nfc_tools.lint.analysis.instances import class_arguments
 from nfc_tools.lint.analysis.layout import is_pointer
 from nfc_tools.lint.analysis.library import Library, may_synchronise
 from nfc_tools.lint.analysis.overloads import deduced, gives_place, is_pack, only_fitting, target_of
@@ -199,11 +201,14 @@ class Calls(Library):
         return result if node.type.kind == "unknown" else Value(result.term, node.type)
 
     def bind_template(self, function: Function, values: list[Value]) -> None:
-        for index, parameter in enumerate(function.definition.template_values):
-            if index < len(values):
-                self.values[parameter] = Value(values[index].term, parameter.type)
-            else:
-                self.values[parameter] = self.unknown(parameter)
+        given: Iterable[Value | None] = chain(values, repeat(None))
+        self._bind_values(dict(zip(function.definition.template_values, given, strict=False)))
+
+    def _bind_values(self, arguments: dict[Variable, Value | None]) -> None:
+        for parameter, given in arguments.items():
+            value = Value(given.term, parameter.type) if given else self.unknown(parameter)
+            self.values[parameter] = value
+            self.bound_values = {**self.bound_values, parameter.name: value}
 
     def can_run(self, function: Function, call: Node) -> bool:
         if function.definition.body is None or function in self.running:
@@ -228,11 +233,13 @@ class Calls(Library):
     ) -> Place:
         definition = function.definition
         assert definition.body is not None
-        saved = self.flow, self.receiver, self.instance, self.bound_types
+        saved = self.flow, self.receiver, self.instance, self.bound_types, self.bound_values
         outer = self.context
         if isinstance(callee.label, FunctionName):
             if function.is_template and _WIDE_ARGUMENT.search(self.trace.file.text(callee.label)):
                 arguments = _of_open_width(definition.parameters, arguments)
+            if receiver and receiver.type.record and receiver is not self.receiver:
+                self._bind_values(class_arguments(receiver.type, self.bound_values))
             self._enter(callee, callee.label, function, [each.value for each in arguments])
             self.receiver = receiver or (self.receiver if function.owner else None)
         self._bind(definition.parameters, arguments)
@@ -245,7 +252,7 @@ class Calls(Library):
         self.execute(definition.body)
         result, kind = self.rejoin("return", since, outer), self.resolved(function.result)
         self.running.pop()
-        self.flow, self.receiver, self.instance, self.bound_types = saved
+        self.flow, self.receiver, self.instance, self.bound_types, self.bound_values = saved
         if not all(isinstance(event, Exit) and event.kind == "return" for event in scope.body):
             self.flow.append(scope)
         if not self.is_reachable and self.trace.on_device:

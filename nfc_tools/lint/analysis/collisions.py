@@ -225,7 +225,7 @@ def _may_overlap(first: Access, second: Access) -> bool:
             return False
         # Threads may well store one value twice, or scatter by a permutation.
         is_scattered = (first.offset.flags | second.offset.flags) & DATA
-        is_cleared_first = not first.offset.flags & DATA and not first.value.flags
+        is_cleared_first = not (first.offset.flags | first.value.flags) & DATA
         return first.value is not second.value and (not is_scattered or is_cleared_first)
     return True
 

@@ -129,6 +129,8 @@ class Narrowing(Event, eq=False):
     how: How
     # The memory that the result is an offset into.
     offsets: Term | None = None
+    # Whether the result is compared with what it was cut from.
+    is_checked: bool = False
 
 
 class Division(Event, eq=False):

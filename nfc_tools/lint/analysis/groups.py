@@ -63,7 +63,7 @@ class Groups(Operations):
         """An object of CUB's that is made from its shared `TempStorage`."""
         if not isinstance(storage, Cell) or space_of(storage.address.args[0]) != "shared":
             return None
-        if "cub::" not in kind.name and "Storage" not in storage.type.name:
+        if "cub::" not in kind.name and (kind.record or "Storage" not in storage.type.name):
             return None
         is_block = "Block" in kind.name and kind.name.endswith(_BLOCK_ALGORITHMS)
         # Loads and stores use their storage only when they transpose.
@@ -113,8 +113,10 @@ class Groups(Operations):
         return Value(term, LONG if scope == "grid" else INT) if term else None
 
     def _tile_size(self, node: Node, values: list[Value]) -> Term:
-        """The parser drops a foreign template's arguments. A named size is taken for a warp."""
+        """The parser drops a foreign template's arguments. A named constant is taken for a warp."""
         written = _TILE_SIZE.search(self.trace.file.text(node))
+        if written and written[1] in self.bound_values:
+            return self.bound_values[written[1]].term
         size = int(written[1]) if written and written[1].isdigit() else WARP_SIZE
         return values[1].term if len(values) > 1 else constant(size)
 

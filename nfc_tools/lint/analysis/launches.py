@@ -20,6 +20,7 @@ from nfc_tools.source.model import UNKNOWN, Function, FunctionName, Node, Span, 
 _DIM3 = Type("record", "dim3")
 # Nested dispatch macros copy one launch hundreds of times.
 _MAX_COPIES = 8
+_MAX_CHOICES = 2
 _CONFIGURATION = ("gridDim", "blockDim", "dynamicSmemBytes", "stream")
 
 
@@ -67,7 +68,15 @@ class Launches(Objects):
     def _record_launch(
         self, node: Node, callee: Term, configuration: list[Value], given: list[tuple[Node, Value]]
     ) -> None:
-        callee = self._chosen(callee)
+        context = self.context
+        for chosen, conditions in self._choices(callee)[:_MAX_CHOICES]:
+            self.set_guards(context.guards + conditions)
+            self._record_kernel(node, chosen, configuration, given)
+        self.context = context
+
+    def _record_kernel(
+        self, node: Node, callee: Term, configuration: list[Value], given: list[tuple[Node, Value]]
+    ) -> None:
         arguments = [value for _, value in given]
         kernel = self._kernel(callee, [value.type for value in arguments])
         parameters = kernel.definition.parameters if kernel else []
@@ -100,15 +109,20 @@ class Launches(Objects):
         )
         return None if scores[0][:2] == scores[1][:2] else rivals[scores[0][2]]
 
-    def _chosen(self, callee: Term) -> Term:
-        """Of the kernels that a pointer may name, the first that the path here allows."""
+    def _choices(self, callee: Term) -> list[tuple[Term, tuple[Term, ...]]]:
+        """The kernels that a pointer may name on this path, and the conditions for each."""
+        found = []
+        known = set(self.context.guards)
+        passed: tuple[Term, ...] = ()
         while callee.op == "select":
-            condition, then, otherwise = callee.args
-            known = set(self.context.guards)
+            condition, then, callee = callee.args
             parts = (condition, *conjuncts(condition))
-            is_ruled_out = any(known.issuperset(conjuncts(negate(part))) for part in parts)
-            callee = otherwise if is_ruled_out else then
-        return callee
+            if not any(known.issuperset(conjuncts(negate(part))) for part in parts):
+                found += [(self._choices(then)[0][0], passed + conjuncts(condition))]
+                if known.issuperset(conjuncts(condition)):
+                    return found
+                passed += conjuncts(negate(condition))
+        return found if found and callee.op != "function" else [*found, (callee, passed)]
 
     def _extents(self, node: Node, value: Value) -> Dim3:
         term = self.convert(value, _DIM3, node).term

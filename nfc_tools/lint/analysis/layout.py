@@ -37,10 +37,6 @@ def is_pointer(value: Value) -> bool:
     return value.type.element is not None or value.term.op in ("pointer", "reference")
 
 
-def pointer_to(element: Type) -> Type:
-    return Type("pointer", "", 8, 8, element)
-
-
 def with_lengths(kind: Type, lengths: list[Term]) -> Type:
     if not lengths or kind.element is None:
         return kind

@@ -7,6 +7,7 @@ from nfc_tools.lint.analysis.events import Exit, Reach, Value, space_of
 from nfc_tools.lint.analysis.groups import Groups
 from nfc_tools.lint.analysis.layout import is_pointer
 from nfc_tools.lint.analysis.operations import common_type, record_of
+from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS
 from nfc_tools.lint.analysis.state import Argument, Cell, Place
 from nfc_tools.lint.analysis.terms import (
     DATA,
@@ -15,6 +16,7 @@ from nfc_tools.lint.analysis.terms import (
     THREAD,
     ZERO,
     add,
+    constant,
     fresh,
     make,
     multiply,
@@ -64,6 +66,10 @@ _MAY_SYNCHRONISE = re.compile(
 _MAKE_VECTOR = re.compile(r"make_(u?(?:int|short|char|longlong)[234])")
 _PASS_ON = ("__builtin_expect", "__builtin_assume_aligned", "forward", "move", "raw_pointer_cast")
 _BY_VALUE = re.compile(r"__\w+|make_\w+|[a-z]+f")
+_INTEGER_LIMIT = re.compile(
+    r"numeric_limits<\s*(?:std::)?(?P<unsigned>unsigned ?|u)?"
+    r"(?:int(?:(?P<bits>\d+)_t)?|(?P<long>(?:long ?)+|size_t)|(?P<short>short))?\s*>"
+)
 _SIZE_METHODS = ("size", "numel", "stride", "nbytes")
 
 
@@ -79,7 +85,7 @@ class Library(Groups):
             self.is_reachable = False
             return Value(ZERO, UNKNOWN)
         if not arguments:
-            return None
+            return self._limit(node) if name == "max" else None
         first = arguments[0]
         if op := _MATH.get(name):
             if op in ("min", "max") and len(arguments) == 2:
@@ -100,6 +106,8 @@ class Library(Groups):
             return Value(fresh("atomic", *terms, flags=DATA | RUNTIME | THREAD), target.type)
         if name in ("__fdividef", "__fdiv_rn", "__frcp_rn"):
             return self.arithmetic(node, "/", Value(first.term, FLOAT), arguments[-1])
+        if name in ("fma", "fmaf", "__fmaf_rn", "__hfma") and len(terms) == 3:
+            return Value(make("real+", make("real*", *terms[:2]), terms[2]), first.type)
         if name in ("__ldg", "__ldcs", "__ldcg", "__ldca", "__ldlu", "__ldcv"):
             return self.load(self.pointee(first), node)
         if name in ("__stcs", "__stcg", "__stwb", "__stwt"):
@@ -114,6 +122,15 @@ class Library(Groups):
         if vector := _MAKE_VECTOR.fullmatch(name):
             return Value(record_of("xyzw", terms), Type("record", vector[1]))
         return Value(first.term, FLOAT) if _CONVERSION.fullmatch(name) else None
+
+    def _limit(self, node: Node) -> Value | None:
+        """The parser drops a foreign template's arguments, so the type is read from the text."""
+        found = _INTEGER_LIMIT.search(self.trace.file.text(node))
+        if not found:
+            return None
+        bits = int(found["bits"] or (64 if found["long"] else 16 if found["short"] else 32))
+        is_signed = not found["unsigned"] and found["long"] != "size_t"
+        return Value(constant(2 ** (bits - is_signed) - 1), LONG if bits > 32 else INT)
 
     def _copy(self, node: Node, target: Value, source: Value, size: Value) -> Value | None:
         to, origin = self.pointee(target), self.pointee(source)
@@ -174,7 +191,8 @@ class Library(Groups):
         op = "reduce" if is_collective or "reduce" in name.lower() else "call"
         term = make(op, *terms, label=name, flags=flags, hides=THREAD * is_collective)
         for _, place, value in arguments:
-            if value.term.op in ("reference", "pointer"):
+            is_result = name in DEVICE_ALLOCATORS and value is values[0]
+            if value.term.op in ("reference", "pointer") or is_result:
                 self.overwrite(self.pointee(value), term)
             elif is_unset(value.term) and (receiver or not _BY_VALUE.fullmatch(name)):
                 # An unknown function may take its outputs by reference.

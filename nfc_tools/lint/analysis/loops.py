@@ -88,7 +88,7 @@ class Loops(Launches):
         for variable, first in carried.items():
             last = self.values.get(variable, first)
             self.trace.next_trip[at_start[variable].term] = last.term
-            term = self._after(last.term)
+            term = self._after(last.term, *_doubled_up_to(event, at_start[variable].term))
             if names := fields_set(changes[variable]):
                 term = first.term
                 for name in names:
@@ -108,8 +108,8 @@ class Loops(Launches):
             first = with_field(first, name, self._carried(field(first, name), [], trips))
         return first
 
-    def _after(self, last: Term) -> Term:
-        return fresh("after", last, flags=RUNTIME | self.unsure, hides=TRIP)
+    def _after(self, last: Term, *limit: Term) -> Term:
+        return fresh("after", last, *limit, flags=RUNTIME | self.unsure, hides=TRIP)
 
     def _went_on(self, test: Expression, trips: Term) -> Term | None:
         """What the test of a `do` loop says of every trip but the first."""
@@ -208,6 +208,15 @@ class Loops(Launches):
         # A struct that is passed by value is written through the pointers that it holds.
         holds_pointers = variable.storage == "parameter" and not target.variable.type.is_reference
         return None if value and is_indirect and (holds_pointers or is_pointer(value)) else variable
+
+
+def _doubled_up_to(loop: Repeat, value: Term) -> tuple[Term, ...]:
+    """The `n` of `while (p < n) p *= 2`, where `p` starts as a small power of two."""
+    test = loop.condition
+    is_doubled = value.op == "<<" and value.args[1] is loop.counter
+    if not is_doubled or value.args[0].value not in (1, 2, 4, 8, 16, 32):
+        return ()
+    return test.args[1:] if test.op == "<" and test.args[0] is value else ()
 
 
 def _geometric(operator: str, first: Term, amount: Term, trips: Term) -> Term | None:

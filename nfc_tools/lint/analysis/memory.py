@@ -18,9 +18,9 @@ from nfc_tools.lint.analysis.layout import (
     Array,
     is_pointer,
     length_of,
-    pointer_to,
     size_of,
 )
+from nfc_tools.lint.analysis.shapes import is_allocated
 from nfc_tools.lint.analysis.state import Argument, Cell, Place, Slot
 from nfc_tools.lint.analysis.terms import (
     DATA,
@@ -38,7 +38,7 @@ from nfc_tools.lint.analysis.terms import (
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.analysis.variables import Variables
 from nfc_tools.source import model
-from nfc_tools.source.model import UNKNOWN, Expression, Node, Type, Variable
+from nfc_tools.source.model import UNKNOWN, Expression, Node, Type, Variable, pointer_to
 
 # Keeps apart the array members of neighbouring structs whose size is not known.
 _STRUCT_SPACING = 4096
@@ -99,6 +99,8 @@ class Memory(Variables):
             return Value(term, self._held.get(term, place.type) if is_open else place.type)
         if place.type.kind == "array":
             return Value(self._array_address(place), place.type)
+        if not self.trace.on_device and (known := self.values.get(_key_of(place))):
+            return Value(known.term, place.type)
         base, offset = place.address.args
         region = region_of(base)
         if region.op == "local":
@@ -122,6 +124,8 @@ class Memory(Variables):
                 self.escape(value.term)
             region = region_of(place.address.args[0])
             self.note_stored(place, value.term)
+            if not self.trace.on_device:
+                self.values.pop(_key_of(place), None)
             if region.op == "local":
                 self.values[region] = Value(value.term, UNKNOWN)
             self.access(place, "write", value.term, node)
@@ -159,6 +163,8 @@ class Memory(Variables):
             self.store(place, Value(term, place.type), place.variable)
         elif isinstance(place, Cell):
             self.escape(place.address)
+            if not self.trace.on_device and is_allocated(term):
+                self.values[_key_of(place)] = Value(term, place.type)
             if (region := region_of(place.address.args[0])).op == "local":
                 self.values[region] = Value(term, UNKNOWN)
 
@@ -264,6 +270,11 @@ class Memory(Variables):
         if cell.size.value is None and space_of(base) == "shared":
             offset = multiply(offset, constant(_STRUCT_SPACING))
         return pointer(make("member", base, label=cell.field), offset)
+
+
+def _key_of(cell: Cell) -> Term:
+    """Under which the host remembers an allocation that it makes through its caller's pointer."""
+    return make("cell", cell.address, label=cell.field)
 
 
 def _listed(contents: Term, cell: Cell) -> Term | None:

@@ -61,9 +61,12 @@ class Objects(Calls):
             if name not in given:
                 self.store(Slot(made, (name,), kind), self.evaluate(default), node)
         self.receiver = outer
-        for name, (written, _, value) in given.items():
+        for name, (written, place, value) in given.items():
             # With its braces left out, an inner array or struct takes several of the values.
             field = record.fields.get(name)
+            if field and field.is_reference:
+                value = self.address_of(place)
+                field = value.type
             if field is None or (
                 field.kind in ("array", "record") and value.type.kind != field.kind
             ):

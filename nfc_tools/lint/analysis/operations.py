@@ -75,7 +75,7 @@ class Operations(Memory):
             if source.kind == "float" or is_pointer(value):
                 term = make("truncate" if source.kind == "float" else "address", term)
         elif target.kind == "bool":
-            term = truth(term)
+            term = self._truth(node, term)
         elif target.element:
             if how != "cast" and source.element and target.element.kind == "unknown":
                 return value
@@ -163,7 +163,9 @@ class Operations(Memory):
 
     def test(self, node: model.Expression) -> Term:
         """The condition that an expression stands for."""
-        term = self.evaluate(node).term
+        return self._truth(node, self.evaluate(node).term)
+
+    def _truth(self, node: Node, term: Term) -> Term:
         if isinstance(node, model.Binary) and node.operator in ("+", "*"):
             self.record(TruthTest(node, self.context, term))
         return truth(term)
@@ -221,7 +223,11 @@ class Operations(Memory):
         is_shift = operator in ("<<", ">>")
         kind = common_type(left.type, INT if is_shift else right.type)
         if operator in _COMPARISONS:
-            return Value(apply(operator, left.term, right.term), BOOL)
+            if left.term is right.term and (cut := left.narrowing or right.narrowing):
+                cut.is_checked = True
+            term = apply(operator, left.term, right.term)
+            self.trace.written.setdefault(term, node)
+            return Value(term, BOOL)
         if operator in ("/", "%") and right.term.flags:
             self.record(Division(node, self.context, left, right))
         if kind.kind in ("float", "record"):
@@ -234,6 +240,8 @@ class Operations(Memory):
             connective = "and" if operator == "&" else "or"
             return Value(apply(connective, truth(left.term), truth(right.term)), BOOL)
         term = apply(operator, left.term, right.term)
+        if operator in ("/", ">>", "&"):
+            self.trace.written.setdefault(term, node)
         if kind.kind != "int":
             return Value(term, kind)
         if kind.size == 8 and not is_shift:
@@ -248,7 +256,7 @@ class Operations(Memory):
         if operator == "/":
             for product in left.products:
                 product.is_divided = True
-        elif operator == "*" and term.flags:
+        elif term.flags and (operator == "*" or (operator == "<<" and right.term.value)):
             product = Product(node, self.context, left, right, term, kind.size)
             self.record(product)
             products = (*products[-7:], product) if kind.size == 4 else ()

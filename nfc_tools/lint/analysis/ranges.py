@@ -61,7 +61,8 @@ class Ranges:
 
     def varies(self, term: Term) -> bool:
         """Whether threads of one block may see different values."""
-        if not term.flags & THREAD or len(set(self.of(term))) == 1:
+        # What is read from memory may well be negative.
+        if not term.flags & THREAD or (len(set(self.of(term))) == 1 and not term.flags & DATA):
             return False
         if term.op == "/":
             quotient, rest = split_multiples(*term.args)
@@ -118,6 +119,12 @@ class Ranges:
             return self.of(args[0])
         if op in ("/", "%", "&", ">>", "^", "|", "<<"):
             return _arithmetic(op, self.of(args[0]), self.of(args[1]))
+        if op == "after" and len(args) == 2:
+            # A power of two that was doubled until it reached its second argument.
+            low, high = self.of(args[1])
+            return low, (
+                max(1 << (int(high) - 1).bit_length(), MAX_BLOCK_SIZE // 32) if high < inf else inf
+            )
         if op in _FIXED:
             return _FIXED[op]
         return _ANY if term.flags & (RUNTIME | DATA) or op == "trip" else _TEMPLATE

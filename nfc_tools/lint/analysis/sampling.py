@@ -1,18 +1,17 @@
 """Evaluates terms for real threads, to find a witness for a fault.
 
-A term is evaluated for all sample points at once, as a column of numbers. What is not known, such
-as a size argument, gets a stand-in that the `Scenario` chooses.
+What is not known, such as a size argument, gets a stand-in that the `Scenario` chooses.
 """
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import product, repeat
+from itertools import product
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nfc_tools.lint.analysis.algebra import INTEGER_OPS
+from nfc_tools.lint.analysis.columns import Column, Columns
 from nfc_tools.lint.analysis.events import Access, Declared, Event, Subscript
 from nfc_tools.lint.analysis.ranges import MAX_BLOCK_SIZE
 from nfc_tools.lint.analysis.terms import (
@@ -34,7 +33,6 @@ from nfc_tools.lint.analysis.trace import Trace
 WARP_SIZE = 32
 
 Thread = tuple[int, int, int]
-Column = list[int]
 
 _ALL_THREADS_UP_TO = 256
 # Few enough that values from memory often meet.
@@ -98,81 +96,37 @@ class Block:
         return str(thread[0]) if axes == 1 else str(thread[:axes])
 
 
-class Sample:
+class Sample(Columns):
     """Every sampled thread of the first block, on every combination of the given trips."""
 
     def __init__(self, block: Block, trips: Mapping[Term, Sequence[int]]) -> None:
         self._block = block
         combinations = list(product(*trips.values()))
         self.threads = block.threads * len(combinations)
-        self._columns: dict[Term, Column] = {
+        given = {
             counter: [each[index] for each in combinations for _ in block.threads]
             for index, counter in enumerate(trips)
         }
-
-    def where(self, guards: Iterable[Term]) -> list[int]:
-        """The points at which all the guards hold."""
-        points = list(range(len(self.threads)))
-        for guard in guards:
-            holds = self.column(guard)
-            points = [point for point in points if holds[point]]
-        return points
-
-    def column(self, term: Term) -> Column:
-        column = self._columns.get(term)
-        if column is None:
-            column = self._columns[term] = self._evaluate(term)
-        return column
+        super().__init__(len(self.threads), given)
 
     def _evaluate(self, term: Term) -> Column:
-        op, count = term.op, len(self.threads)
-        if op == "sum":
-            return self._sum(term)
         # One size over another is a size too, and not the 0 or 1 that stand-ins would give.
-        is_ratio = op == "/" and term.args[1].flags & RUNTIME and not term.flags & (THREAD | TRIP)
-        if op in INTEGER_OPS and not is_ratio:
-            left, right = map(self.column, term.args)
-            is_plain = op in "/%" and min(left, default=0) >= 0 < min(right, default=0)
-            plain = operator.floordiv if op == "/" else operator.mod
-            return list(map(plain if is_plain else INTEGER_OPS[op], left, right))
-        if op == "thread":
+        if term.op == "/" and term.args[1].flags & RUNTIME and not term.flags & (THREAD | TRIP):
+            return self._other(term)
+        return super()._evaluate(term)
+
+    def _other(self, term: Term) -> Column:
+        if term.op == "thread":
             return list(map(operator.itemgetter("xyz".index(axis_of(term)[0])), self.threads))
-        if op == "select":
-            rows = zip(*map(self.column, term.args), strict=True)
-            return [then if condition else otherwise for condition, then, otherwise in rows]
-        if op == "same":
-            return self.column(term.args[0])
-        if op == "popcount":
+        if term.op == "popcount":
             return [value.bit_count() for value in self.column(term.args[0])]
-        if op == "exchange":
+        if term.op == "exchange":
             warps = map(self._block.warps.get, self.threads)
             return [hash((term.serial, warp)) % 2**32 for warp in warps]
         if term.flags & (THREAD | TRIP) and term.args:
             rows = zip(*map(self.column, term.args), strict=True)
             return [hash((term.serial, *row)) % _DATA_VALUES for row in rows]
-        return [self._stand_in(term)] * count
-
-    def _sum(self, term: Term) -> Column:
-        """Factors that are the same at every point are multiplied once."""
-        fixed, columns = 0, []
-        for atoms, coefficient in term.parts.items():
-            part: Iterable[int] | None = None
-            for atom in atoms:
-                column = self.column(atom)
-                if atom.flags & (THREAD | TRIP | DATA) or not column:
-                    part = column if part is None else map(operator.mul, part, column)
-                else:
-                    coefficient *= column[0]
-            if part is None:
-                fixed += coefficient
-            elif coefficient:
-                columns.append(
-                    part if coefficient == 1 else map(operator.mul, part, repeat(coefficient))
-                )
-        total: Iterable[int] = repeat(fixed, len(self.threads))
-        for part in columns:
-            total = map(operator.add, total, part)
-        return list(total)
+        return [self._stand_in(term)] * self.count
 
     def _stand_in(self, term: Term) -> int:
         scenario = self._block.scenario

@@ -1,17 +1,18 @@
 """Forms of terms that several rules look for."""
 
-import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import reduce
 from math import inf, prod
 
-from nfc_tools.lint.analysis.algebra import ORDERINGS, apply, comparisons
-from nfc_tools.lint.analysis.events import Declared, Dim3, Event, KernelLaunch, Value
+from nfc_tools.lint.analysis.algebra import apply, comparisons
+from nfc_tools.lint.analysis.events import Declared, Dim3, KernelLaunch
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
     ONE,
     RUNTIME,
+    THREAD,
+    TRIP,
     UNSURE,
     ZERO,
     Term,
@@ -28,12 +29,6 @@ from nfc_tools.source.model import Node
 
 DEVICE_ALLOCATORS = ("cudaMalloc", "cudaMallocAsync", "cudaMallocPitch")
 
-_FEW = re.compile(
-    r"(?!.*(?:dim|stride|len|head_?size))"
-    r"(?:.*(?:head|expert|channel_|group|split|layer|warp|thread|top_?k|beam|tile|tensors).*"
-    r"|(?:block|grid)_?(?:size|[xyz])\d*|nh|[xyz])",
-    re.IGNORECASE,
-)
 _SIZE_LEAVES = ("symbol", "field", "load", "call", "result", "after", "carried")
 
 
@@ -43,44 +38,27 @@ def sizes_in(*terms: Term) -> set[Term]:
     return {term for term in found if term.op in _SIZE_LEAVES and term.flags & RUNTIME}
 
 
-def is_few(trace: Trace, size: Term) -> bool:
-    """Whether a size's name says that it counts something of which models have few."""
-    names = [name_of(size), *names_of(trace, [size])]
-    if len(given := trace.parameter_names.get(size, "")) > 1:
-        names.append(given)
-    # The number of a block's tile runs over the whole tensor.
-    is_position = size.op == "block" or (
-        size.flags & BLOCK and any("tile" in each for each in names)
-    )
-    return not is_position and any(map(_FEW.fullmatch, names))
+def is_given(size: Term) -> bool:
+    """Whether the launcher's caller chooses it."""
+    is_read = size.op == "load" and not size.flags & (THREAD | BLOCK | TRIP)
+    is_extent = size.op == "call" and name_of(size) in ("size", "numel", "stride")
+    is_plain = size.op in ("symbol", "field") or is_read or is_extent
+    return is_plain and size.flags & (RUNTIME | UNSURE) == RUNTIME
 
 
 def is_divisibility_known(guards: Iterable[Term], *terms: Term) -> bool:
     """Whether a guard tests a remainder of something that the terms are computed from."""
-    return bool(_tested_remainders(guards, sizes_in(*terms)))
+    guards = tuple(guards)
+    # A loop on the host may have searched for a width that divides.
+    cases = (side for guard in guards if guard.op == "==" for side in guard.args)
+    is_searched = any(side.op == "after" and not side.flags & (UNSURE | DATA) for side in cases)
+    return is_searched or bool(_tested_remainders(guards, sizes_in(*terms)))
 
 
 def _tested_remainders(guards: Iterable[Term], sizes: set[Term]) -> list[Term]:
     # The status of a call says nothing of a division among its arguments.
     tested = walk(*(test for test in comparisons(guards) if test.op == "=="), stop=("call",))
     return [term for term in tested if term.op in ("%", "&", "/") and sizes & sizes_in(term)]
-
-
-def is_validated(event: Event, *terms: Term) -> bool:
-    """Whether the code has checked that a size in the terms is positive.
-
-    Code that checks its sizes promises to work for every size that passes.
-    """
-    tests = (guard for guard in event.context.guards if guard.op in ORDERINGS)
-    checked = {test.args[1] for test in tests if test.args[0].value in (0, 1)}
-    return not checked.isdisjoint(sizes_in(*terms))
-
-
-def is_capped_at_run_time(event: Event, *terms: Term) -> bool:
-    """Whether a size in the terms is compared with a limit such as the device's own."""
-    tests = (test for test in comparisons(event.context.guards) if test.op in ORDERINGS)
-    capped = (test.args[0] for test in tests if test.args[1].flags)
-    return bool(sizes_in(*terms) & sizes_in(*capped))
 
 
 def names_of(trace: Trace, sizes: Iterable[Term]) -> list[str]:
@@ -178,8 +156,9 @@ def sources_of(trace: Trace, term: Term, through: Iterable[str]) -> Iterator[Ter
         elif term.op not in through:
             continue
         else:
-            # Neither a condition nor a divisor passes its own value on.
-            inputs = {"select": term.args[1:], "real/": term.args[:1]}.get(term.op, term.args)
+            # No condition, divisor, index or count of trips passes its own value on.
+            is_first_only = term.op in ("real/", "element", "carried")
+            inputs = term.args[1:] if term.op == "select" else term.args[: is_first_only or None]
         pending += [each for each in inputs if each not in seen]
         seen.update(inputs)
 
@@ -210,10 +189,16 @@ def distinct(trace: Trace, shape: Callable[[KernelLaunch], Dim3]) -> Iterable[Ke
     return first.values()
 
 
-def where_set(trace: Trace, value: Value, message: str) -> tuple[tuple[Node, str], ...]:
-    """A note on the variable that holds a value, if one does."""
-    holders = (each.variable for each in trace.all(Declared) if each.value is value)
-    return tuple((variable, message) for variable in holders)[:1]
+def where_set(trace: Trace, messages: dict[Term, str]) -> tuple[tuple[Node, str], ...]:
+    """A note on the last local variable that holds each value, if one does."""
+    declared = (each for each in trace.all(Declared) if each.variable.storage == "local")
+    holders = {each.value.term: each.variable for each in declared if each.value.term in messages}
+    return tuple((variable, messages[term]) for term, variable in holders.items())
+
+
+def where_written(trace: Trace, *terms: Term) -> Node | None:
+    """The expression that first gave one of these comparisons, quotients or masked values."""
+    return next((trace.written[term] for term in terms if term in trace.written), None)
 
 
 def name_of(term: Term) -> str:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import all_of, apply, conjuncts, negate, select
 from nfc_tools.lint.analysis.events import Branch, Context, Event, How, Value
+from nfc_tools.lint.analysis.instances import as_vector
 from nfc_tools.lint.analysis.terms import ONE, RUNTIME, UNSURE, ZERO, Term
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.source.model import Call, Construct, Expression, Node, Type, Variable
@@ -75,6 +76,8 @@ class State(ABC):
         self.receiver: Place | None = None
         # What the type parameters of the running template stand for, by name.
         self.bound_types: dict[str, Type] = {}
+        # And its other parameters.
+        self.bound_values: dict[str, Value] = {}
         # Whether the initialiser of a `constexpr` variable is being run.
         self.is_folding = False
         self.discarded: Node | None = None
@@ -104,14 +107,15 @@ class State(ABC):
         """Runs a method of the owner's class, if just one fits."""
 
     def resolved(self, kind: Type) -> Type:
-        if not self.bound_types:
+        if not self.bound_types and not self.bound_values:
             return kind
         if kind.element:
             element = self.resolved(kind.element)
             return kind if element is kind.element else replace(kind, element=element)
         bound = self.bound_types.get(kind.name) if kind.kind == "unknown" else None
         if bound is None:
-            return kind
+            is_open = kind.record and not kind.size
+            return as_vector(kind, self.bound_values, self.bound_types) if is_open else kind
         return replace(
             bound,
             is_const=kind.is_const,

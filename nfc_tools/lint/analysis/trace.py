@@ -42,6 +42,8 @@ class Trace:
         self.unfollowed: list[Node] = []
         # For the value of a variable at the start of a trip, its value at the end.
         self.next_trip: dict[Term, Term] = {}
+        # The first expression that gave each comparison, quotient and masked value.
+        self.written: dict[Term, Node] = {}
         # What helpers call the values that they are given.
         self.parameter_names: dict[Term, str] = {}
         self.block: Dim3 = (ONE, ONE, ONE)

@@ -30,10 +30,12 @@ void launch(const float* in, float* out) { stage<<<1, 256>>>(in, out); }
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import gcd, inf
 
-from nfc_tools.lint.analysis.algebra import comparisons
+from nfc_tools.lint.analysis.algebra import apply, comparisons
 from nfc_tools.lint.analysis.events import Access, KernelLaunch, Subscript, space_of
+from nfc_tools.lint.analysis.promises import is_validated
 from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.sampling import (
     DISTINCT_UNKNOWNS,
@@ -42,7 +44,7 @@ from nfc_tools.lint.analysis.sampling import (
     Scenario,
     counters_in,
 )
-from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_exact, sizes_in
+from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_exact, sizes_in, where_set
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
@@ -58,10 +60,12 @@ from nfc_tools.lint.analysis.terms import (
     walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
+from nfc_tools.lint.analysis.trials import Setting, Unknown
 from nfc_tools.lint.rule import Fault, called_from
 
 _MAX_COUNTERS = 3
 _MAX_TRIPS = 4096
+_TRIAL_SIZES = (33, 128)
 # Sizes for which an overrun of dynamic memory must show, both of them.
 _SIZES = (Scenario(64, 64, 96), Scenario(64, 64, 128, spread=1))
 
@@ -200,14 +204,46 @@ def _deciding_guards(subscript: Subscript) -> list[Term] | None:
 def _past_dynamic_size(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
     provided = launch.configuration[2].term if len(launch.configuration) > 2 else ZERO
     for access in trace.all(Access):
-        if access.base.op == "dynamic" and (thread := _beyond(trace, launch, access, provided)):
+        if access.base.op != "dynamic":
+            continue
+        thread = _beyond(trace, launch, access, provided) or _on_trial(trace, access, provided)
+        if thread:
             yield Fault(
                 launch.node,
                 "the launch provides less shared memory than the kernel uses",
                 "give the size in bytes, of every element that the kernel touches",
-                ((access.node, f"thread {thread} is past the end here"),),
+                (
+                    (access.node, f"thread {thread} is past the end here"),
+                    *where_set(trace, {provided: "the size"}),
+                ),
             )
             return
+
+
+def _on_trial(trace: Trace, access: Access, provided: Term) -> str | None:
+    """Sizes that the launch does not count in may be tied to those that it does."""
+    end = add(access.offset, access.size)
+    # What is divided by, such as the device's warp size, is not the caller's to choose.
+    is_divided = any(term.op == "/" and term.args[1].flags for term in walk(provided))
+    if end.flags & (DATA | UNSURE) or is_divided or not trace.launch:
+        return None
+    with suppress(Unknown):
+        setting = Setting(trace, access, end, provided)
+        local = (guard for guard in setting.guards if not guard.flags & BLOCK)
+        if not sizes_in(end, *local) <= sizes_in(provided, *trace.launch.block):
+            return None
+        # With a size that no check vouches for, only a fault at every size counts.
+        found = [_thread_past(setting, size, end, provided) for size in _TRIAL_SIZES]
+        is_vouched = is_validated(trace, access, provided)
+        return next(filter(None, found), None) if is_vouched or all(found) else None
+    return None
+
+
+def _thread_past(setting: Setting, size: int, end: Term, provided: Term) -> str | None:
+    trial = setting.run(setting.choose({}, others=size))
+    threads = (column for each, column in trial.positions.items() if each.op == "thread")
+    rows = trial.where([apply("<", provided, end)])
+    return str(next(threads, [0] * trial.count)[rows[0]]) if rows else None
 
 
 def _beyond(trace: Trace, launch: KernelLaunch, access: Access, provided: Term) -> str | None:

@@ -27,16 +27,17 @@ void launch(float* rows, int width) {
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import reduce
 from math import prod
 
 from nfc_tools.lint.analysis.events import KernelLaunch, Repeat
+from nfc_tools.lint.analysis.naming import HEAD, TILING
+from nfc_tools.lint.analysis.promises import is_capped_at_run_time, is_validated
 from nfc_tools.lint.analysis.ranges import MAX_BLOCK_SIZE
 from nfc_tools.lint.analysis.shapes import (
     distinct,
     has_unknown_constant,
-    is_capped_at_run_time,
-    is_validated,
     name_of,
     names_of,
     rounded_up,
@@ -45,11 +46,11 @@ from nfc_tools.lint.analysis.shapes import (
 )
 from nfc_tools.lint.analysis.terms import RUNTIME, multiply, walk
 from nfc_tools.lint.analysis.trace import Trace
+from nfc_tools.lint.analysis.trials import Setting, Trial, Unknown
 from nfc_tools.lint.rule import Fault
 
 _MAX_DEPTH = 64
-_CHOSEN = re.compile(r"block|thread|warp|tile|^[xyz]$", re.IGNORECASE)
-_SMALL = re.compile(r"head|expert|radius|^r$")
+_TRIAL_SIZES = (33, 1 << 20)
 _HELP = f"use at most {MAX_BLOCK_SIZE:,} threads, and loop over the rest in the kernel"
 
 
@@ -83,9 +84,7 @@ def _doubles_without_limit(trace: Trace, launch: KernelLaunch) -> bool:
         threads, limit = test.args
         if threads.op == "<<" and trace.next_trip.get(threads) is size.args[0]:
             name = name_of(limit)
-            is_extent = (
-                limit.op == "symbol" and not _CHOSEN.search(name) and not _SMALL.search(name)
-            )
+            is_extent = limit.op == "symbol" and not TILING.search(name) and not HEAD.search(name)
             is_capped = is_capped_at_run_time(launch, limit)
             return is_extent and not is_capped and ranges.most(limit) > MAX_BLOCK_SIZE
     return False
@@ -112,9 +111,9 @@ def _unbounded(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
     if rounding and rounding[1] is launch.grid[0]:
         message = "the number of blocks stands where the block size belongs"
         yield Fault(launch.node, message, "the order is `<<<blocks, threads>>>`")
-    elif _is_sized_by_data(trace, launch) and not _is_clamped(launch):
+    elif _is_sized_by_data(trace, launch) and not _is_clamped(trace, launch):
         message = f"the block is sized by the data, and can pass {MAX_BLOCK_SIZE:,} threads"
-        notes = where_set(trace, launch.configuration[1], "the block")
+        notes = where_set(trace, {launch.configuration[1].term: "the block"})
         yield Fault(launch.node, message, _HELP, notes, cause=frozenset(sizes_in(*launch.block)))
 
 
@@ -124,16 +123,24 @@ def _is_sized_by_data(trace: Trace, launch: KernelLaunch) -> bool:
     if (
         not sizes
         or has_unknown_constant(*launch.block)
-        or any(_CHOSEN.search(name_of(size)) for size in sizes)
+        or any(TILING.search(name_of(size)) for size in sizes)
     ):
         return False
     # A size that the kernel is told about is an extent of the data.
     is_passed = sizes <= sizes_in(*(value.term for value in launch.arguments))
-    return is_validated(launch, *sizes) or (is_passed and not any(map(_SMALL.search, names)))
+    return is_validated(trace, launch, *sizes) or (is_passed and not any(map(HEAD.search, names)))
 
 
-def _is_clamped(launch: KernelLaunch) -> bool:
-    return is_capped_at_run_time(launch, *launch.block) or any(
+def _is_clamped(trace: Trace, launch: KernelLaunch) -> bool:
+    threads = reduce(multiply, launch.block)
+    clamps = (term for term in walk(threads) if term.op == "min")
+    if is_capped_at_run_time(launch, threads) or any(all(a.flags for a in c.args) for c in clamps):
+        return True
+    with suppress(Unknown):
+        setting = Setting(trace, launch, threads)
+        tried = (Trial(setting.choose({}, others=size)).value(threads) for size in _TRIAL_SIZES)
+        return max(tried) <= MAX_BLOCK_SIZE
+    return any(
         term.op in ("min", "after", "%")
         or (term.op == "/" and sizes_in(term.args[0]) & sizes_in(term.args[1]))
         or (term.op == "select" and sizes_in(term.args[0]) & sizes_in(*term.args[1:]))

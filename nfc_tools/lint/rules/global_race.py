@@ -3,7 +3,7 @@
 `__syncthreads()` orders one block only. The rule finds these forms:
 
 - threads or blocks update one word, or count into bins, without an atomic;
-- a block reads the partial results or the total that others write in the same launch;
+- a block reads the partial results, the total or the marks that others write in the same launch;
 - threads of one block exchange values with no barrier in between;
 - a word is initialised in the launch in which other blocks update or read it;
 - a block takes its ticket in the last-block idiom before all its threads have stored and fenced;
@@ -63,6 +63,7 @@ from nfc_tools.lint.analysis.terms import (
     walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
+from nfc_tools.lint.analysis.trials import leaves_of
 from nfc_tools.lint.rule import Fault
 
 # Given an access, and others to the same array.
@@ -78,9 +79,14 @@ def check(trace: Trace) -> Iterator[Fault]:
     if trace.function.side != "kernel":
         return
     accesses = trace.global_accesses
+    fields: dict[Term, dict[str, None]] = defaultdict(dict)
+    for access in accesses:
+        fields[access.base][access.field] = None
     by_base: dict[tuple[Term, str], list[Access]] = defaultdict(list)
     for access in accesses:
-        by_base[access.base, access.field].append(access)
+        # A whole struct takes in each of its fields.
+        for field in (access.field,) if access.field else fields[access.base]:
+            by_base[access.base, field].append(access)
     exchanged = {each for group in by_base.values() for each in _exchanges(trace, group)}
     for race in races_among(trace, exchanged):
         if race.first.mode != race.second.mode and not race.collision.is_within_warp:
@@ -93,8 +99,8 @@ def check(trace: Trace) -> Iterator[Fault]:
         if all(
             term.op != "atomic" for term in walk(*(each.condition for each in trace.all(Repeat)))
         ):
-            forms["write"] += [_lost_update, _gathered_early]
-            forms["atomic"] = [_read_too_soon]
+            forms["write"] += [_lost_update, _gathered_early, _scattered_early]
+            forms["atomic"] = [_read_too_soon, _scattered_early]
     for group in by_base.values():
         for at, access in enumerate(group):
             others = group[max(at - _WINDOW, 0) : at] + group[at + 1 : at + _WINDOW]
@@ -214,6 +220,31 @@ def _gathered_early(trace: Trace, write: Access, others: list[Access]) -> Iterat
             return
 
 
+def _scattered_early(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:
+    """Two phases with a block's barrier between them, of which one goes anywhere in the array."""
+    for read in (each for each in others if each.mode == "read" and not each.type.is_volatile):
+        anywhere, own = (write, read) if write.offset.flags & DATA else (read, write)
+        if not _goes_anywhere(anywhere) or own.offset.flags & (BLOCK | DATA | UNSURE) != BLOCK:
+            continue
+        events = between(trace, write, read)
+        is_ticketed = any(term.op == "atomic" for term in walk(*read.context.guards))
+        if has_barrier(events, ("block",)) and not is_ticketed:
+            yield Fault(
+                read.node,
+                "this reads what other blocks write, but the barrier orders only its own block",
+                _SECOND_LAUNCH,
+                ((write.node, "they write it here"),),
+            )
+            return
+
+
+def _goes_anywhere(access: Access) -> bool:
+    """Whether a thread's own element of another array is all that picks the place."""
+    leaves = leaves_of(access.offset)
+    is_by_element = all(each.op == "load" and each.flags & THREAD for each in leaves)
+    return bool(leaves) and is_by_element and access.offset.flags & (BLOCK | UNSURE) == BLOCK
+
+
 def _initialised_in_launch(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:
     if (write.base.flags | write.offset.flags) & (
         BLOCK | DATA | UNSURE
@@ -234,7 +265,11 @@ def _initialised_in_launch(trace: Trace, write: Access, others: list[Access]) ->
             continue
         events = between(trace, write, other)
         is_spin = other.type.is_volatile and other.mode == "read"
-        if events and not has_barrier(events, ORDERS_GRID) and not is_spin:
+        # A fence orders nothing unless the others then wait for a signal.
+        signals = (each for each in events if isinstance(each, Access) and each is not write)
+        has_signal = any(each.mode == "atomic" or each.type.is_volatile for each in signals)
+        orders = ORDERS_GRID if has_signal else ("grid", "unknown")
+        if events and not has_barrier(events, orders) and not is_spin:
             yield Fault(
                 write.node,
                 "this is initialised in the launch in which other blocks already use it",

@@ -28,25 +28,15 @@ from collections.abc import Iterator
 from math import inf
 
 from nfc_tools.lint.analysis.events import KernelLaunch, Narrowing
+from nfc_tools.lint.analysis.naming import BATCH
+from nfc_tools.lint.analysis.promises import is_validated, vouches
 from nfc_tools.lint.analysis.ranges import MAX_GRID_YZ
-from nfc_tools.lint.analysis.shapes import (
-    distinct,
-    is_validated,
-    name_of,
-    names_of,
-    sizes_in,
-    where_set,
-)
+from nfc_tools.lint.analysis.shapes import distinct, name_of, names_of, sizes_in, where_set
 from nfc_tools.lint.analysis.terms import ONE, RUNTIME, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
-_NAMED_FEW = re.compile(
-    r"head|expert|batch|sample|group|split|partition|beam|chan|layer|stream|^n(?:um)?_?seq|^bsz$",
-    re.IGNORECASE,
-)
-# With the names that say nothing.
-_FEW = re.compile(_NAMED_FEW.pattern + r"|^(?:size|.{0,2})$|\d", re.IGNORECASE)
+_SAYS_NOTHING = re.compile(r"^(?:size|.{0,2})$|\d")
 _TILE = 8
 
 
@@ -64,7 +54,9 @@ def check(trace: Trace) -> Iterator[Fault]:
                     launch.node,
                     f"the grid's {axis} extent can pass the limit of {MAX_GRID_YZ:,}",
                     "put the large extent in x, or clamp it and stride in the kernel",
-                    where_set(trace, launch.configuration[0], "the grid"),
+                    where_set(
+                        trace, {extent: "the extent", launch.configuration[0].term: "the grid"}
+                    ),
                     severity="warning" if is_likely else "advice",
                 )
 
@@ -83,10 +75,10 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
         return True
     divisors = (term.args[1].value or _TILE for term in walk(extent) if term.op == "/")
     is_tiled = any(divisor >= _TILE for divisor in divisors)
-    if is_tiled and not is_validated(launch, extent):
+    if is_tiled and not is_validated(trace, launch, extent):
         return False
     sizes = sizes_in(extent)
-    if launch.grid[0] is ONE and not all(map(_NAMED_FEW.search, names_of(trace, sizes))):
+    if launch.grid[0] is ONE and not all(map(BATCH.search, names_of(trace, sizes))):
         return True
     runs = trace.kernel_traces(launch)
     if any(axis in loop.grid_axes for run in runs for loop in run.strided_loops):
@@ -94,7 +86,9 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
     if is_tiled:
         return False
     is_product = any(len(atoms) > 1 for atoms in extent.parts)
-    if is_validated(launch, extent) and (is_product or trace.ranges(launch).most(extent) < inf):
+    if is_validated(trace, launch, extent) and (
+        is_product or trace.ranges(launch).most(extent) < inf
+    ):
         return True
     # A framework gives every extent of a tensor in 64 bits, which says nothing of this one.
     is_given = extent.op == "call" and name_of(extent) == "size"
@@ -102,5 +96,7 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
     names = names_of(trace, sizes)
     if set(names) == {"size"}:
         names = names_of(trace, [extent])
-    is_large = is_wide or is_product or is_validated(launch, extent)
-    return is_large and not all(map(_FEW.search, names))
+    is_large = is_wide or is_product or is_validated(trace, launch, extent)
+    if vouches(trace) and any(each.lower() in ("n", "m") for each in names):
+        return True
+    return is_large and not all(BATCH.search(each) or _SAYS_NOTHING.search(each) for each in names)

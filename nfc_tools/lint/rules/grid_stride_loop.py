@@ -1,8 +1,8 @@
 """A grid-stride loop is written as if each thread ran it once.
 
 A `return` or `break` meant to skip one element drops all of the thread's later elements. And
-advancing a pointer argument by an amount that depends on the index adds up from trip to trip. Loop
-macros are followed. Leaving on a bounds test, or after recording a result, is not reported.
+advancing a pointer or an offset by an amount that depends on the index adds up from trip to trip.
+Loop macros are followed. Leaving on a bounds test, or after recording a result, is not reported.
 
 Wrong:
 
@@ -30,9 +30,10 @@ __global__ void count(const int* bins, int* totals, int n) {
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.events import Access, Exit, Repeat, Update
-from nfc_tools.lint.analysis.terms import Term, walk
+from nfc_tools.lint.analysis.terms import DATA, UNSURE, Term, atoms_of, subtract, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
+from nfc_tools.source.model import Loop
 
 
 def check(trace: Trace) -> Iterator[Fault]:
@@ -57,17 +58,31 @@ def check(trace: Trace) -> Iterator[Fault]:
                 )
         for update in trace.all(Update):
             variable = update.variable
-            is_outer = (
-                variable.storage == "parameter" and update.context.calls == loop.context.calls
-            )
-            is_in_loop = update.context.loops[-1] is loop and variable.type.kind == "pointer"
-            if is_outer and is_in_loop and loop.counter in walk(update.amount):
+            if update.context.loops[-1] is loop and _piles_up(trace, loop, update):
                 yield Fault(
                     update.node,
                     f"`{variable.name}` keeps this offset on the next trip of the grid-stride loop",
-                    "add the offset to a pointer that is declared inside the loop",
+                    "keep the sum in a variable that is declared inside the loop",
                     cause=loop.node,
                 )
+
+
+def _piles_up(trace: Trace, loop: Repeat, update: Update) -> bool:
+    """Whether an address that outlives the trip is moved by an amount that the index gives."""
+    if update.context.calls != loop.context.calls or loop.counter not in walk(update.amount):
+        return False
+    assert isinstance(loop.node, Loop)
+    variable = update.variable
+    if variable in loop.node.effects:
+        return False
+    if variable.type.kind != "int" or update.amount.flags & (DATA | UNSURE):
+        return variable.type.kind == "pointer"
+    return any(
+        term.op == "carried" and subtract(last, term) is update.amount
+        for access in trace.global_accesses
+        for term in atoms_of(access.offset)
+        if (last := trace.next_trip.get(term))
+    )
 
 
 def _skips_one_element(trace: Trace, loop: Repeat, jump: Exit) -> bool:

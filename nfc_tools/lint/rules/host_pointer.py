@@ -40,6 +40,7 @@ from nfc_tools.source.model import UNKNOWN
 
 # With the number of arguments, which tells a function from an allocator's method of the same name.
 _HOST_ALLOCATORS = (("malloc", 1), ("calloc", 2), ("std::vector::data", 1))
+_HOST_CONTAINERS = ("std::vector", "std::array", "thrust::host_vector")
 _ROLES = ("destination", "source")
 # The sides of the destination and of the source, by the value of cudaMemcpyKind.
 _SIDES = {1: ("device", "host"), 2: ("host", "device"), 3: ("device", "device")}
@@ -118,5 +119,11 @@ def _side(value: Value) -> str:
         assert isinstance(base.label, tuple)
         variable, path = base.label
         is_own = variable.storage != "global" and not variable.type.is_reference
-        return "host" if is_own and not path and variable.type.kind != "unknown" else ""
+        if path:
+            is_element = path == ("[]",) and variable.type.name in _HOST_CONTAINERS
+            # Even in managed memory, a member's own address is hardly ever the array that is meant.
+            is_of_pointer = "[]" not in path and (value.type.element or UNKNOWN).kind == "pointer"
+            is_member = is_own and "[]" not in path and variable.type.kind == "record"
+            return "host" if is_element or is_member or is_of_pointer else ""
+        return "host" if is_own and variable.type.kind != "unknown" else ""
     return "device" if is_allocated(base) else ""

@@ -34,6 +34,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import permutations
+from math import prod
 
 from nfc_tools.lint.analysis.algebra import comparisons
 from nfc_tools.lint.analysis.events import (
@@ -46,8 +47,10 @@ from nfc_tools.lint.analysis.events import (
     Product,
     space_of,
 )
+from nfc_tools.lint.analysis.naming import FEW_ROWS, is_few
+from nfc_tools.lint.analysis.promises import fits_an_index, is_validated, vouches
 from nfc_tools.lint.analysis.ranges import INT_MAX
-from nfc_tools.lint.analysis.shapes import is_few, is_validated, scale_within, wide_arguments
+from nfc_tools.lint.analysis.shapes import scale_within, sizes_in, wide_arguments
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
@@ -66,11 +69,11 @@ from nfc_tools.source.model import Binary, Function, Node, Variable
 
 _HELP = "cast the first factor to a 64-bit type"
 _SMALL = 4096
+_WIDE_ROW = 1024
 _MAX_SIBLINGS = 32
 # What makes a factor run over a whole tensor, and not just count one of its extents.
 _SPREAD = BLOCK | DATA | TRIP
 _MEMORY_CALL = re.compile(r"alloc|mem(?:cpy|set)", re.IGNORECASE)
-_NAMED_FEW = re.compile("expert|channel|head")
 _ROW_NUMBER = re.compile(r"slot|block|page|token|row|ids|indices|offset", re.IGNORECASE)
 _WIDE_TYPE = re.compile(r"(?:const\s+)?((?:std::)?\w+_t|(?:unsigned |long )*long)\s")
 
@@ -79,8 +82,8 @@ def check(trace: Trace) -> Iterator[Fault]:
     narrow = [each for each in trace.all(Product) if each.size == 4 and each.term.flags & RUNTIME]
     # `a * b * c` is one fault, which its last multiplication stands for.
     inner = {each for product in narrow for each in product.left.products + product.right.products}
-    limits = {side for loop in trace.strided_loops for side in loop.condition.args}
     evidence = _Evidence(trace)
+    limits = evidence.limits
     reported = set()
     for product in (each for each in narrow if each not in inner):
         is_global = product.offsets is not None and space_of(product.offsets) == "global"
@@ -99,13 +102,20 @@ class _Evidence:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
+        self.limits = {side for loop in trace.strided_loops for side in loop.condition.args}
 
     def fault(self, product: Product, is_global: bool) -> Fault | None:
         trace = self._trace
         monomials = [self._large_factors(product, atoms) for atoms in product.term.parts]
         is_spread = any(len(large) > 1 and flags_of(large) & _SPREAD for large in monomials)
         factors = max(map(len, monomials))
-        if factors < 2 and not (product.widened_at and self._is_thread_number(product)):
+        is_wide_row = bool(product.widened_at) and self._is_wide_row(product)
+        if factors < 2 and not (
+            is_wide_row or (product.widened_at and self._is_thread_number(product))
+        ):
+            return None
+        sizes = {atom for large in monomials for atom in large if not atom.flags & _SPREAD}
+        if sizes and fits_an_index(product, sizes_in(*sizes)):
             return None
         message = f"{trace.file.quote(product.node)} is computed in 32 bits"
         if product.widened_at:
@@ -113,7 +123,7 @@ class _Evidence:
             variable = None if is_split else self._wide_variables.get(product.widened_at)
             if trace.on_device:
                 is_likely = (
-                    is_spread or (variable is not None and factors != 2)
+                    is_spread or is_wide_row or (variable is not None and factors != 2)
                 ) and not self._is_row_number(product)
                 # An author who widened one part of a sum has weighed the others.
                 is_weighed = product.is_beside_wide and not self._is_looked_up(product)
@@ -123,7 +133,7 @@ class _Evidence:
                     and not product.is_widened_by_chance
                 )
             else:
-                is_promised = factors > 2 and is_validated(product, product.term)
+                is_promised = factors > 2 and is_validated(self._trace, product, product.term)
                 is_size = (variable is not None or is_promised) and not product.is_row
                 is_likely = is_size and self._sizes_memory(product)
             return Fault(
@@ -155,6 +165,13 @@ class _Evidence:
             return Fault(product.node, message, _HELP, ((sibling, "here it has 64 bits"),))
         is_promised = self._passes_checks(monomials) or (is_global and self._has_wide_twin(product))
         is_likely = is_spread and (self._splits_work(product) or is_promised)
+        if vouches(trace) and (is_global or product.term in self.limits):
+            # With 64 bits nowhere, the code may be meant for small tensors alone.
+            parts = zip(product.term.parts, monomials, strict=True)
+            is_by_row = any(
+                len(large) > 1 and flags_of(atoms) & (BLOCK | DATA) for atoms, large in parts
+            )
+            is_likely |= factors > 2 or (is_by_row and self._uses_wide_indices)
         severity: Severity = "warning" if is_likely else "advice"
         return Fault(product.node, f"{message}, and wraps past 2^31", _HELP, severity=severity)
 
@@ -162,7 +179,7 @@ class _Evidence:
         """A product in the same function that is cast to 64 bits, and is no larger."""
         largest = max(monomials, key=len)
         if any(
-            _NAMED_FEW.search(self._trace.names.get(atom, ""))
+            FEW_ROWS.search(self._trace.names.get(atom, ""))
             for atom in largest
             if atom.op == "block"
         ):
@@ -213,7 +230,7 @@ class _Evidence:
     def _has_wide_twin(self, product: Product) -> bool:
         """Whether the index meets a 64-bit stride elsewhere, and the launcher takes any size."""
         launch = self._trace.launch
-        if launch is None or not is_validated(launch, product.term):
+        if launch is None or not is_validated(self._trace, launch, product.term):
             return False
         indices = {each.term for each in (product.left, product.right) if each.term.flags & BLOCK}
         return not indices.isdisjoint(self._strided)
@@ -233,7 +250,8 @@ class _Evidence:
         launch = self._trace.launch
         sizes = (atom for large in monomials for atom in large if not atom.flags & _SPREAD)
         return launch is not None and any(
-            is_validated(launch, size) and self._trace.ranges(launch).most(size) < INT_MAX // 2
+            is_validated(self._trace, launch, size)
+            and self._trace.ranges(launch).most(size) < INT_MAX // 2
             for size in sizes
         )
 
@@ -245,22 +263,35 @@ class _Evidence:
 
     def _large_factors(self, product: Product, atoms: tuple[Term, ...]) -> list[Term]:
         """`i / n * n` and `i % n` are no larger than what they came from."""
+        divisors = {part for atom in atoms if atom.op == "/" for part in atoms_of(atom.args[1])}
         return [
             atom
             for atom in atoms
             if atom.flags & (RUNTIME | TRIP) and atom.op not in ("%", "grid_size")
-            if not (atom.op == "/" and set(atoms_of(atom.args[1])) & set(atoms))
+            if atom not in divisors
             if not is_few(self._trace, atom) and self._trace.ranges(product).most(atom) > _SMALL
         ]
 
     def _is_looked_up(self, product: Product) -> bool:
         """An index from memory can be anything, unless it is called an expert or the like."""
-        is_named_few = _NAMED_FEW.search(self._trace.file.text(product.node))
+        is_named_few = FEW_ROWS.search(self._trace.file.text(product.node))
         return bool(product.term.flags & DATA) and not is_named_few
 
     def _is_row_number(self, product: Product) -> bool:
         """A row number that is then multiplied by a 64-bit stride is fine in 32 bits."""
         return product.is_row or any(scale_within(row, product.term) for row in self._strided)
+
+    def _is_wide_row(self, product: Product) -> bool:
+        """A row's number times a width that is limited, but to thousands."""
+        for atoms, coefficient in product.term.parts.items():
+            rows = [atom for atom in self._large_factors(product, atoms) if atom.flags & _SPREAD]
+            others = [atom for atom in atoms if atom not in rows]
+            width = coefficient * prod(map(self._trace.ranges(product).most, others))
+            if rows and width >= _WIDE_ROW and self._is_looked_up(product) and not others:
+                return True
+            if rows and width >= _WIDE_ROW and vouches(self._trace) and flags_of(others) == RUNTIME:
+                return True
+        return False
 
     def _is_thread_number(self, product: Product) -> bool:
         """`blockIdx.x * blockDim.x`, with one thread for each element of a 64-bit count."""
@@ -276,6 +307,12 @@ class _Evidence:
         values = [value for call in calls for value in call.arguments]
         values += [value for each in self._trace.all(KernelLaunch) for value in each.arguments]
         return [term for term in walk(*(value.term for value in values)) if term.op == "sum"]
+
+    @cached_property
+    def _uses_wide_indices(self) -> bool:
+        traces = (self._trace, self._trace.runs.launchers.get(self._trace.launch, self._trace))
+        kinds = (each.variable.type for trace in traces for each in trace.all(Declared))
+        return bool(self._wide_products) or any(k.kind == "int" and k.size == 8 for k in kinds)
 
     @cached_property
     def _wide_products(self) -> dict[Node, Product]:

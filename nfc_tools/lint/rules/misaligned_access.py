@@ -1,12 +1,13 @@
 """A pointer is cast to a wider type at an address that need not be aligned for it.
 
 The rule finds an offset that is no multiple of the alignment for some thread; dynamic shared memory
-carved at a runtime offset that is not rounded up; a local array without `alignas` accessed as a
-vector; and a vector path that is chosen by the length alone, at an offset that may be odd. A check
-that the size is divisible, in the kernel or its launcher, settles the matter.
+carved at a runtime offset that is not rounded up; an array without `alignas` accessed as a vector;
+and a vector path that is chosen by the length or the index, at an offset that may be odd. A check
+of the address, or of every size in the offset, settles the matter.
 
-A missing `alignas` is advice for a shared array, and for a local one that stays in registers and
-is moved by a header's helper.
+A shared array without `alignas` is a warning where a shared variable of an odd size can push it
+off. A local one is misplaced only in a build with `-G`. That is a warning where the kernel aligns
+its other arrays, or its launcher returns a status. The rest is advice.
 
 Wrong:
 
@@ -29,16 +30,28 @@ __global__ void copy_four(const float* in, float* out) {
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from math import inf
 
+from msgspec.structs import replace
+
 from nfc_tools.lint.analysis.algebra import conjuncts, pointer
-from nfc_tools.lint.analysis.events import Branch, Declared, Reinterpretation, Repeat, Subscript
+from nfc_tools.lint.analysis.events import (
+    Access,
+    Branch,
+    Declared,
+    KernelLaunch,
+    Reinterpretation,
+    Repeat,
+)
+from nfc_tools.lint.analysis.promises import is_validated, vouches
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample
 from nfc_tools.lint.analysis.shapes import (
     has_unknown_constant,
     is_divisibility_known,
     is_exact,
-    is_validated,
+    name_of,
     sizes_in,
 )
 from nfc_tools.lint.analysis.terms import (
@@ -54,10 +67,12 @@ from nfc_tools.lint.analysis.terms import (
     walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
-from nfc_tools.lint.rule import Fault, site, span_of
+from nfc_tools.lint.analysis.trials import Setting, Unknown
+from nfc_tools.lint.rule import Fault, site
 from nfc_tools.report.finding import Severity
 from nfc_tools.source.model import Variable
 
+_MAX_DISTANCE = 16
 _VECTOR = re.compile(r"\w+[24]")
 
 
@@ -68,8 +83,11 @@ def check(trace: Trace) -> Iterator[Fault]:
         if not trace.on_device and not _VECTOR.fullmatch(cast.target.name):
             continue
         alignment = cast.target.alignment
-        if element is None or not element.alignment or alignment <= element.alignment:
+        # A template's element is narrower than the vector that it is cast to.
+        is_open = element and element.kind == "unknown" and alignment >= 16 and vouches(trace)
+        if element is None or not (0 < element.alignment < alignment or is_open):
             continue
+        cast = _where_used(trace, cast)
         # Code that looks at an address chooses its own path.
         if any(term.op == "address" for term in walk(*cast.context.guards)):
             continue
@@ -82,6 +100,22 @@ def check(trace: Trace) -> Iterator[Fault]:
             yield Fault(site(cast, trace.file), message, found[1], severity=found[2], cause=cause)
 
 
+def _where_used(trace: Trace, cast: Reinterpretation) -> Reinterpretation:
+    """A pointer may be cast ahead of the test that decides whether it is used."""
+    base = pointer(cast.source.term, ZERO).args[0]
+    later = (each for each in trace.between(cast, None) if isinstance(each, Access | KernelLaunch))
+    for use in islice(later, _MAX_DISTANCE):
+        if isinstance(use, KernelLaunch):
+            is_use = any(each.term is cast.source.term for each in use.arguments)
+        else:
+            is_use = use.base is base and use.size.value == cast.target.size
+        if is_use:
+            guards = cast.context.guards
+            is_inside = use.context.guards[: len(guards)] == guards
+            return replace(cast, context=use.context) if is_inside else cast
+    return cast
+
+
 def _reason(
     trace: Trace, cast: Reinterpretation, alignment: int
 ) -> tuple[str, str, Severity] | None:
@@ -91,6 +125,12 @@ def _reason(
     )
     if base.op == "member" or loose.flags & UNSURE:
         return None
+    is_open = any(term.op == "sizeof" for term in walk(offset))
+    if value := _size_that_is_off(trace, cast, offset if is_open else loose, alignment):
+        advice = "take the vector path only where the address is aligned"
+        return f"the offset is not a multiple of that when {value}", advice, "warning"
+    if is_open and not (cast.source.type.element or cast.target).alignment:
+        return None
     if loose.value:
         return f"the offset is {loose.value} bytes off", "use narrower accesses here", "warning"
     if loose is ZERO:
@@ -98,9 +138,7 @@ def _reason(
         array = next((event.variable for event in declared if base.op in ("local", "shared")), None)
         if array and not array.is_aligned:
             advice = f"declare it `alignas({alignment})`"
-            is_likely = (
-                base.op == "local" and alignment >= 16 and _may_be_in_memory(trace, cast, array)
-            )
+            is_likely = _may_be_placed_off(trace, array, alignment)
             return (
                 f"`{array.name}` is not declared with it",
                 advice,
@@ -134,16 +172,34 @@ def _reason(
     return None
 
 
+def _size_that_is_off(trace: Trace, cast: Reinterpretation, loose: Term, alignment: int) -> str:
+    """Sizes that pass the launcher's checks, and the tests that lead here."""
+    if not vouches(trace) or not sizes_in(loose) or loose.flags & DATA:
+        return ""
+    with suppress(Unknown):
+        setting = Setting(trace, cast, loose)
+        # Large enough for a first vector, and for a second row.
+        sizes = setting.choose({}, others=2 * alignment + 1)
+        if any(offset % alignment for offset in setting.run(sizes).column(loose)):
+            used = sizes_in(loose)
+            return " and ".join(f"`{name_of(k)}` is {n}" for k, n in sizes.items() if k in used)
+    return ""
+
+
 def _is_range_checked(trace: Trace, cast: Reinterpretation, sizes: set[Term]) -> bool:
-    return is_validated(cast, *sizes) or any(trace.ranges(cast).most(each) < inf for each in sizes)
+    return is_validated(trace, cast, *sizes) or any(
+        trace.ranges(cast).most(each) < inf for each in sizes
+    )
 
 
-def _may_be_in_memory(trace: Trace, cast: Reinterpretation, array: Variable) -> bool:
-    """Projects move register arrays through one generic helper, where no address is ever made."""
-    base = pointer(cast.source.term, ZERO).args[0]
-    indices = (each.index for each in trace.all(Subscript) if each.base is base)
-    is_looked_up = any(index.flags & (THREAD | DATA) for index in indices)
-    return is_looked_up or span_of(cast.node).path == span_of(array).path
+def _may_be_placed_off(trace: Trace, array: Variable, alignment: int) -> bool:
+    """Shared variables are packed, but nvcc aligns a local array unless it builds for debugging."""
+    arrays = [each for each in trace.all(Declared) if each.size and each.variable is not array]
+    alike = [each for each in arrays if each.variable.storage == array.storage]
+    if array.storage == "shared":
+        return any(each.size and (each.size.value or 0) % alignment for each in alike)
+    is_meant = vouches(trace) or any(each.variable.is_aligned for each in alike)
+    return is_meant and alignment >= 8
 
 
 def _thread_that_is_off(trace: Trace, cast: Reinterpretation, loose: Term, alignment: int) -> str:

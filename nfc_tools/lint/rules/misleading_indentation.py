@@ -33,9 +33,10 @@ from nfc_tools.lint.rule import Fault, File
 from nfc_tools.source.model import Span
 
 _UNGUARDED = re.compile(
-    rb"\n([ \t]*+)(if ?\(.*\))[ \t]*\r?\n"
-    rb"(\1[ \t]++)(?!return|continue|break|throw|goto)[^\s{}#][^{}\n]*;[ \t]*\r?\n"
-    rb"\3(?!else\b)([^\s{}#][^\r\n]*;)"
+    rb"\n([ \t]*+)(if ?\([^;{}#]{1,400}\))\s*\n"
+    rb"(\1[ \t]++)(?!return|continue|break|throw|goto|if\b|for\b|while\b)"
+    rb"[^\s{}#][^{};#]{0,400};\s*\n"
+    rb"\3(?!else\b)([^\s{}#][^;{}]{0,400};)"
 )
 
 

@@ -5,7 +5,9 @@ The rule looks for inconsistency, not for the mere absence of a test:
 - an index is tested against a size for one access, and used untested for another;
 - the launcher rounds the grid up, and the kernel never tests the index;
 - only the first of a thread's elements is tested, or only the start of a tile;
-- a row is tested against the number of columns.
+- a row is tested against the number of columns;
+- an index from memory is tested for a negative marker, but not ahead of every use;
+- a size that passes the launcher's checks leaves part of a tile, and the kernel takes all of it.
 
 A clamped index, a grid of exactly one block a row, and a size that is checked to be a multiple of
 the tile need no test.
@@ -36,15 +38,17 @@ from math import gcd
 
 from nfc_tools.lint.analysis.algebra import comparisons
 from nfc_tools.lint.analysis.events import Access, Declared
+from nfc_tools.lint.analysis.promises import is_validated
 from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.shapes import (
     is_divisibility_known,
     is_multiple,
-    is_validated,
+    name_of,
     rounded_up,
     scale_within,
     sizes_in,
 )
+from nfc_tools.lint.analysis.tails import is_padded, past_the_end
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
@@ -52,10 +56,12 @@ from nfc_tools.lint.analysis.terms import (
     THREAD,
     TRIP,
     UNSURE,
+    ZERO,
     Term,
     add,
     atoms_of,
     axis_of,
+    constant,
     exact_quotient,
     multiply,
     parts_where,
@@ -84,12 +90,14 @@ def check(trace: Trace) -> Iterator[Fault]:
         _only_first_tested,
         _only_tile_tested,
         _tested_crosswise,
+        _marker_tested_elsewhere,
+        _whole_tile_taken,
     ):
         for access, cause, reason in find(trace, accesses):
             # One missing test leaves many accesses open, and the first is enough to show it.
             is_new = access.base not in reported and cause not in reported
             reported |= {access.base, cause}
-            if is_new:
+            if is_new and not is_padded(trace, access):
                 place = site(access, trace.file)
                 yield Fault(
                     place,
@@ -145,7 +153,36 @@ def _is_padding(trace: Trace, access: Access, example: Access, size: Term) -> bo
         value = access.value
         is_choice = value.op == "select" and all(arm.op != "after" for arm in value.args)
         return example.mode == "read" and is_choice and size in walk(value.args[0])
-    return not sizes_in(size) & sizes_in(*trace.launch.grid)
+    return not trace.strided_loops and not sizes_in(size) & sizes_in(*trace.launch.grid)
+
+
+def _marker_tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
+    looked_up = [
+        (access, atom)
+        for access in accesses
+        if access.offset.flags & DATA
+        for atom in atoms_of(access.offset)
+        if atom.op == "load"
+    ]
+    marked = {index: access for access, index in looked_up if _rules_out_marker(access, index)}
+    for access, index in looked_up:
+        # With a constant added, the marker may be a position in this array.
+        is_open = index in marked and () not in access.offset.parts
+        if is_open and index not in walk(*access.context.guards, stop=("load",)):
+            yield access, site(marked[index], trace.file), "for this access it is tested for sign"
+
+
+def _rules_out_marker(access: Access, index: Term) -> bool:
+    marker = constant(-1)
+    tests = {("<=", ZERO, index), ("<", marker, index), ("!=", index, marker)}
+    return any((guard.op, *guard.args) in tests for guard in access.context.guards)
+
+
+def _whole_tile_taken(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
+    for access, size, value in past_the_end(trace, accesses) if trace.launch else ():
+        assert trace.launch is not None
+        reason = f"it runs past the end when `{name_of(size)}` is {value}"
+        yield access, trace.launch.node, reason
 
 
 def _never_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
@@ -156,15 +193,18 @@ def _never_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
         rounding = rounded_up(extent)
         if rounding is None or is_multiple(launch.context.guards, *rounding):
             continue
+        # A kernel that tests its index may still write a result for each thread of each block.
+        is_heeded = any(size is rounding[0] for each in accesses for _, size in _bounds_of(each))
         for access in accesses:
-            block = _tiled_by(access, axis)
-            if block and not _is_tested(access, block, BLOCK):
+            block, tile = _tiled_by(access, axis) or (None, None)
+            is_result = is_heeded and access.mode != "read" and tile is not rounding[1]
+            if block and not is_result and not _is_tested(access, block, BLOCK):
                 yield access, launch.node, f"the grid is rounded up along {axis}"
                 break
 
 
-def _tiled_by(access: Access, axis: str) -> Term | None:
-    """The blockIdx along `axis`, if each block takes a run of elements that its threads share."""
+def _tiled_by(access: Access, axis: str) -> tuple[Term, Term] | None:
+    """The blockIdx along `axis`, and the run of elements that each block's threads share."""
     for index in (term for term in walk(access.offset, stop=_CLAMPS) if term.op == "sum"):
         blocks = (atom for atom in index.args if atom.op == "block" and axis_of(atom)[0] == axis)
         block = next(blocks, None)
@@ -172,8 +212,8 @@ def _tiled_by(access: Access, axis: str) -> Term | None:
         for atom in index.args if stride else ():
             step = scale_within(index, atom) if atom.flags & (THREAD | TRIP) else None
             tile = exact_quotient(stride, step) if stride and step else None
-            if tile and not tile.flags & RUNTIME and tile.value != 1:
-                return block
+            if block and tile and not tile.flags & RUNTIME and tile.value != 1:
+                return block, tile
     return None
 
 
@@ -187,7 +227,7 @@ def _only_first_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect
             scale = scale_within(access.offset, index) or access.size
             rest = subtract(access.offset, multiply(index, scale if scale.value else access.size))
             # Vector kernels mostly take a whole number of vectors for granted.
-            if scale.value and is_validated(access, size):
+            if scale.value and is_validated(trace, access, size):
                 rest = add(rest, subtract(access.size, scale))
             takes_several = gcd(*index.parts.values()) > 1 or _has_gaps(trace, index)
             if (
@@ -232,7 +272,10 @@ def _only_tile_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]
     for access in accesses if trace.launch else ():
         for loop in access.context.loops:
             test = loop.condition
-            if test.op != "<" or test.flags & (THREAD | UNSURE) or not _is_size(test.args[1]):
+            if test.op != "<" or test.flags & (THREAD | UNSURE):
+                continue
+            # The end of a segment is looked up.
+            if not _is_size(test.args[1]) and test.args[1].op != "load":
                 continue
             start, size = test.args
             scale = scale_within(access.offset, start)

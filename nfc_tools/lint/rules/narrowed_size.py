@@ -34,23 +34,33 @@ void launch(float* out, size_t count) {
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import KernelLaunch, Narrowing, Product, space_of
+from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
+from nfc_tools.lint.analysis.events import Branch, KernelLaunch, Narrowing, Product, space_of
+from nfc_tools.lint.analysis.naming import BATCH, is_few
+from nfc_tools.lint.analysis.promises import (
+    fits_an_index,
+    is_capped_at_run_time,
+    is_validated,
+    vouches,
+)
 from nfc_tools.lint.analysis.ranges import INT_MAX
 from nfc_tools.lint.analysis.shapes import (
-    is_few,
-    is_validated,
     name_of,
     rounded_up,
     scale_within,
+    sizes_in,
     wide_arguments,
 )
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
+    DATA,
     ONE,
     RUNTIME,
     THREAD,
     TRIP,
+    UNSURE,
     Term,
+    atoms_of,
     flags_of,
     remembered,
     walk,
@@ -60,7 +70,8 @@ from nfc_tools.lint.rule import Fault
 
 # What grows with a whole tensor, and not with one of its extents.
 _WHOLE = re.compile(r"^numel$|^n?bytes$|total|batch_stride|stride_batch", re.IGNORECASE)
-_FEW = re.compile(r"batch_?size|beam|head|expert", re.IGNORECASE)
+_NO_SIZE = re.compile(r"(?:seed|hash|mask|flags?|key|bits|salt|value|epoch|axis|dim|rank|^k)$")
+_WIDEST_ELEMENT = 16
 _STRIDE = re.compile(r"stride|pitch|^ld\w?$", re.IGNORECASE)
 _SIZE = re.compile(r"numel|size|bytes|stride|count|elem|len|total|^n[be]?$|^num", re.IGNORECASE)
 
@@ -69,23 +80,81 @@ def check(trace: Trace) -> Iterator[Fault]:
     yield from _narrow_counters(trace)
     for cut in trace.all(Narrowing):
         term = cut.value.term
-        if cut.how == "cast":
+        if cut.how == "cast" and not (vouches(trace) and _is_handed_over(trace, cut)):
             continue
         is_count = (
             term.op == "symbol"
             and term in _element_counts(trace)
-            and not _FEW.search(name_of(term))
+            and not BATCH.search(name_of(term))
         )
-        is_meant_wide = is_validated(cut, term) or _WHOLE.search(name_of(term))
+        is_meant_wide = is_validated(trace, cut, term) or _WHOLE.search(name_of(term))
         is_count = is_count or bool(is_meant_wide and _is_widened_again(trace, term))
-        is_count = is_count or _is_row_offset(trace, cut)
-        if (is_count or _is_size(term)) and trace.ranges(cut).most(term) > 2 * INT_MAX + 1:
+        is_count = is_count or _is_row_offset(trace, cut) or _is_element_number(trace, cut)
+        is_count = is_count or (vouches(trace) and _is_any_size(trace, term))
+        if (is_count or _is_size(term)) and _may_not_fit(trace, cut):
             yield Fault(
                 cut.node,
                 f"the 64-bit size {trace.file.quote(cut.node)} is cut to 32 bits",
                 "keep it in a 64-bit type, or check its range first",
                 severity="warning" if is_count else "advice",
             )
+
+
+def _may_not_fit(trace: Trace, cut: Narrowing) -> bool:
+    """A launcher may check a size after it has cut it, but ahead of its use."""
+    term = cut.value.term
+    launches = [each for each in trace.all(KernelLaunch) if trace.is_before(cut, each)]
+    use = (*launches, cut)[0]
+    # A limit on a product is one on each factor.
+    limited = (
+        test.args[0]
+        for test in use.context.guards
+        if test.op in ORDERINGS and 0 < (test.args[1].value or 0) <= INT_MAX
+    )
+    if (
+        cut.is_checked
+        or is_capped_at_run_time(use, term)
+        or any(term in each.args for each in limited if each.op == "sum")
+    ):
+        return False
+    return all(
+        trace.ranges(event).most(term) > 2 * INT_MAX + 1
+        and not fits_an_index(event, sizes_in(term))
+        for event in (cut, *launches[:1])
+    )
+
+
+def _is_handed_over(trace: Trace, cut: Narrowing) -> bool:
+    given = (value for launch in trace.all(KernelLaunch) for value in launch.arguments)
+    return any(value.narrowing is cut and value.term is cut.value.term for value in given)
+
+
+def _is_any_size(trace: Trace, term: Term) -> bool:
+    """Whether the caller chooses it, and nothing but a change of unit has made it smaller."""
+    if term.flags & (THREAD | BLOCK | TRIP | UNSURE):
+        return False
+    if term.op == "/":
+        return 0 < (term.args[1].value or 0) <= _WIDEST_ELEMENT and _is_any_size(
+            trace, term.args[0]
+        )
+    sizes = atoms_of(term)
+    is_plain = all(each.op in ("symbol", "field", "load", "after") for each in sizes)
+    is_plain = is_plain and not any(_NO_SIZE.search(name_of(each)) for each in sizes)
+    is_growing = all(k > 0 for atoms, k in term.parts.items() if atoms)
+    return is_plain and is_growing and not all(is_few(trace, each) for each in sizes)
+
+
+def _is_element_number(trace: Trace, cut: Narrowing) -> bool:
+    """A thread's number is worked out in 64 bits, cut, and compared with a 64-bit count."""
+    term = cut.value.term
+    if term.flags & (BLOCK | DATA) != BLOCK or term.op != "sum" or cut.offsets is None:
+        return False
+    tests = comparisons(branch.condition for branch in trace.all(Branch))
+    limits = {side for test in tests if term in test.args for side in test.args}
+    counts = limits & wide_arguments(trace)
+    return any(
+        trace.ranges(cut).most(each) > INT_MAX and not is_few(trace, each) for each in counts
+    )
 
 
 def _narrow_counters(trace: Trace) -> Iterator[Fault]:

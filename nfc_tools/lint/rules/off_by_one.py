@@ -29,9 +29,15 @@ __global__ void fill(float* out, int n) {
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import comparisons, negate, substitute
-from nfc_tools.lint.analysis.events import Access, Branch, Event, Repeat, Subscript, TruthTest
-from nfc_tools.lint.analysis.shapes import name_of, rounded_up, scale_within, sizes_in
+from nfc_tools.lint.analysis.algebra import negate, substitute
+from nfc_tools.lint.analysis.events import Access, Event, Repeat, Subscript, TruthTest
+from nfc_tools.lint.analysis.shapes import (
+    name_of,
+    rounded_up,
+    scale_within,
+    sizes_in,
+    where_written,
+)
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
@@ -90,9 +96,9 @@ def check(trace: Trace) -> Iterator[Fault]:
             mask = term.args[1].value if term.op == "&" else None
             if mask and mask < 0 and (-mask).bit_count() != 1:
                 message = f"`& ~{~mask}` clears a bit, and does not round down to a multiple"
-                yield Fault(
-                    loop.node, message, "to round down to a multiple of K, use `& ~(K - 1)`"
-                )
+                advice = "to round down to a multiple of K, use `& ~(K - 1)`"
+                place = where_written(trace, term) or loop.node
+                yield Fault(place, message, advice, ((loop.node, "it limits this loop"),))
 
 
 def _is_before_start(trace: Trace, access: Access) -> bool:
@@ -149,20 +155,21 @@ def _reaches_extent(trace: Trace, access: Access, index: Term, limit: Term) -> b
     if is_row_width and limit not in atoms_of(scale):
         return (limit,) not in access.offset.parts
     if trace.launch and index.flags & BLOCK:
-        counts = [(rounded_up(extent) or (extent,))[0] for extent in trace.launch.grid]
+        counts = [_covered(extent) for extent in trace.launch.grid]
         if any(limit in walk(count) for count in counts):
             return limit in counts
     # Offsets and histograms have one entry more than the count, and are mostly integers.
-    return (
-        bool(index.flags & THREAD)
-        and access.type.kind != "int"
-        and bool(_COUNT_NAME.fullmatch(name_of(limit)))
-    )
+    is_count = bool(_COUNT_NAME.fullmatch(name_of(limit)))
+    return bool(index.flags & THREAD) and access.type.kind != "int" and is_count
+
+
+def _covered(extent: Term) -> Term:
+    """The count that a grid's extent is worked out from, whether or not it is then clamped."""
+    sized = [each for each in extent.args if each.flags] if extent.op == "min" else [extent]
+    return (rounded_up(sized[0]) or sized)[0] if sized else extent
 
 
 def _inclusive(trace: Trace, access: Event, guard: Term) -> Fault:
-    forks: list[Branch | Repeat] = [*trace.all(Branch), *trace.all(Repeat)]
-    tests = (fork for fork in forks if {guard, negate(guard)} & set(comparisons([fork.condition])))
-    test = next((getattr(fork.node, "condition", None) for fork in tests), None) or access.node
+    test = where_written(trace, guard, negate(guard)) or access.node
     note = (site(access, trace.file), "this can then be one past the end")
     return Fault(test, "this test lets the index equal the length", _HELP, (note,))

@@ -33,15 +33,17 @@ from math import inf
 
 from nfc_tools.lint.analysis.algebra import all_of, conjuncts, negate
 from nfc_tools.lint.analysis.events import Declared, Invocation, KernelLaunch
+from nfc_tools.lint.analysis.naming import HEAD, TILING
+from nfc_tools.lint.analysis.promises import is_validated, run_time_caps
 from nfc_tools.lint.analysis.ranges import Ranges
-from nfc_tools.lint.analysis.shapes import is_capped_at_run_time, is_validated, name_of, sizes_in
+from nfc_tools.lint.analysis.shapes import name_of, sizes_in, where_set
 from nfc_tools.lint.analysis.terms import RUNTIME, Term, remembered, walk
 from nfc_tools.lint.analysis.trace import Runs, Trace
 from nfc_tools.lint.rule import Fault
 
 _LIMIT = 48 * 1024
 _OPT_IN = "MaxDynamicSharedMemorySize"
-_SMALL = re.compile(r"block|thread|warp|head|tile|smem|shmem|shared|bytes|^[xyzk]$", re.IGNORECASE)
+_WORKED_OUT = re.compile(r"smem|shmem|shared|bytes|^k$", re.IGNORECASE)
 
 
 def check(trace: Trace) -> Iterator[Fault]:
@@ -54,7 +56,9 @@ def check(trace: Trace) -> Iterator[Fault]:
             continue
         static = _static_bytes(trace, launch)
         most = Ranges(guards).most(dynamic)
-        if most + static <= _LIMIT or not (dynamic.value or _grows_with_data(launch, dynamic)):
+        if most + static <= _LIMIT or not (
+            dynamic.value or _grows_with_data(trace, launch, dynamic)
+        ):
             continue
         if most <= _LIMIT:
             message = f"with the kernel's {static:,} static bytes, shared memory can pass 48 KiB"
@@ -66,7 +70,10 @@ def check(trace: Trace) -> Iterator[Fault]:
             launch.node,
             f"{message} without an opt-in",
             f"check the size, or raise the limit with cudaFuncAttribute{_OPT_IN}",
-            severity="warning" if is_limit_known or is_validated(launch, dynamic) else "advice",
+            where_set(trace, {dynamic: "the size"} if dynamic.flags else {}),
+            severity=(
+                "warning" if is_limit_known or is_validated(trace, launch, dynamic) else "advice"
+            ),
         )
 
 
@@ -76,12 +83,21 @@ def _without_opt_in(trace: Trace, launch: KernelLaunch) -> tuple[Term, ...] | No
     sizes = sizes_in(launch.configuration[2].term)
     opt_ins = _opt_ins(trace.runs)
     for run, call in (*opt_ins.get(launch.name, ()), *opt_ins.get(None, ())):
+        if _is_other_instance(call.arguments[0].term, launch):
+            continue
         conditions = [guard for guard in call.context.guards if guard not in guards]
         is_by_size = conditions and all(sizes & sizes_in(each) for each in conditions)
         if run is not trace or not is_by_size:
             return None
         guards += conjuncts(negate(all_of(conditions)))
     return guards
+
+
+def _is_other_instance(kernel: Term, launch: KernelLaunch) -> bool:
+    """Each instance of a template is a kernel of its own."""
+    values = kernel.args if kernel.op == "function" else ()
+    pairs = zip(values, (each.term for each in launch.template_values), strict=False)
+    return any(None not in (one.value, other.value) and one is not other for one, other in pairs)
 
 
 @remembered
@@ -97,17 +113,23 @@ def _opt_ins(runs: Runs) -> dict[str | None, list[tuple[Trace, Invocation]]]:
     return found
 
 
-def _grows_with_data(launch: KernelLaunch, dynamic: Term) -> bool:
+def _grows_with_data(trace: Trace, launch: KernelLaunch, dynamic: Term) -> bool:
     sizes = {
         size
         for size in sizes_in(dynamic) - sizes_in(*launch.block)
         if size.op != "call" or size.label in ("size", "numel")
+        if not _WORKED_OUT.search(name_of(size))
     }
-    if is_capped_at_run_time(launch, *sizes) or any(term.op == "min" for term in walk(dynamic)):
+    # The most that a kernel may opt in to is no limit for one that does not.
+    caps = (map(name_of, walk(cap)) for cap in run_time_caps(launch, *sizes))
+    is_capped = any(not any(name.endswith("Optin") for name in names) for names in caps)
+    clamps = (term for term in walk(dynamic) if term.op == "min")
+    if is_capped or any(all(each.value is None for each in term.args) for term in clamps):
         return False
-    extents = {size for size in sizes if not _SMALL.search(name_of(size))}
+    small = (HEAD, TILING)
+    extents = {size for size in sizes if not any(each.search(name_of(size)) for each in small)}
     passed = sizes_in(*(value.term for value in launch.arguments))
-    return is_validated(launch, *sizes) or bool(extents & passed)
+    return is_validated(trace, launch, *sizes) or bool(extents & passed)
 
 
 def _static_bytes(trace: Trace, launch: KernelLaunch) -> int:

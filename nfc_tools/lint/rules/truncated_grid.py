@@ -36,15 +36,18 @@ from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
 from nfc_tools.lint.analysis.events import Branch, Division, Event, Invocation, KernelLaunch, Repeat
+from nfc_tools.lint.analysis.layout import SCALARS
+from nfc_tools.lint.analysis.naming import is_few
+from nfc_tools.lint.analysis.promises import is_validated
 from nfc_tools.lint.analysis.shapes import (
     DEVICE_ALLOCATORS,
     is_divisibility_known,
-    is_few,
-    is_validated,
     name_of,
     names_of,
     rounded_up,
+    scale_within,
     sizes_in,
+    where_written,
 )
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
@@ -77,7 +80,7 @@ def check(trace: Trace) -> Iterator[Fault]:
     grids = set(walk(*(extent for launch in trace.all(KernelLaunch) for extent in launch.grid)))
     for division in trace.all(Division):
         divisor = division.divisor.term
-        is_promised = divisor in grids and is_validated(division, divisor)
+        is_promised = divisor in grids and is_validated(trace, division, divisor)
         quotient = _floor_to_zero(trace, divisor, is_promised)
         if (
             quotient
@@ -93,15 +96,15 @@ def check(trace: Trace) -> Iterator[Fault]:
 
 def _truncated(trace: Trace, launch: KernelLaunch, floor: Term) -> Iterator[Fault]:
     runs = trace.kernel_traces(launch)
-    is_promised = is_validated(launch, floor.args[0])
-    if _has_remainder_handled(trace, launch, floor):
+    is_promised = is_validated(trace, launch, floor.args[0])
+    if _has_remainder_handled(trace, launch, floor) or _is_output_length(runs, launch, floor):
         return
     if not any(run.strided_loops for run in runs):
         harm = "a remainder gets no thread"
     elif (
         is_promised
         and _can_be_zero(trace, launch, floor)
-        and all(e.op != "max" for e in launch.grid)
+        and all(each.op != "max" for each in walk(*launch.grid))
     ):
         harm = "a small input gets no block"
     else:
@@ -116,6 +119,7 @@ def _truncated(trace: Trace, launch: KernelLaunch, floor: Term) -> Iterator[Faul
         launch.node,
         f"the grid comes from a division that rounds down, so {harm}",
         "round up, as in `(n + d - 1) / d`, or check that the size is divisible",
+        tuple((each, "the division") for each in filter(None, [where_written(trace, floor)])),
         severity="warning" if is_likely else "advice",
         cause=(trace, floor),
     )
@@ -179,13 +183,14 @@ def _floors(term: Term) -> Iterator[Term]:
     elif term.op == "/":
         numerator, divisor = term.args
         is_padded = () in numerator.parts or any(atom in numerator.args for atom in walk(divisor))
+        is_padded = is_padded and not rounded_up(numerator)
         names = [name_of(size) for size in sizes_in(numerator)]
         is_hardware = any(_PROCESSORS.match(name) or "max" in name.lower() for name in names)
         if numerator.flags & RUNTIME and not is_padded and not is_hardware:
             yield term
     elif term.op == "max" and ONE in term.args:
         yield from _floors(term.args[term.args[0] is ONE])
-    elif term.op in ("ceil", "truncate") or (term.op == "sum" and len(term.parts) == 1):
+    elif term.op in ("ceil", "truncate", "min") or (term.op == "sum" and len(term.parts) == 1):
         for atom in term.args:
             yield from _floors(atom)
 
@@ -204,6 +209,24 @@ def _has_remainder_handled(trace: Trace, launch: KernelLaunch, floor: Term) -> b
         if is_rounded or (term.op == "%" and term.args[0] is floor.args[0]):
             return True
     return False
+
+
+def _is_output_length(runs: list[Trace], launch: KernelLaunch, floor: Term) -> bool:
+    """The kernel is given only the quotient, and writes that many numbers, as pooling does."""
+    given = [each.term for each in launch.arguments]
+    if floor not in given or floor.args[0] in given:
+        return False
+    writes = [each for run in runs for each in run.global_accesses if each.mode == "write"]
+    return bool(writes) and all(
+        write.type.kind in SCALARS
+        and any(
+            guard.op == "<"
+            and guard.args[1] is floor
+            and scale_within(write.offset, guard.args[0]) is write.size
+            for guard in write.context.guards
+        )
+        for write in writes
+    )
 
 
 def _expects_remainder(runs: list[Trace], launch: KernelLaunch, floor: Term) -> bool:
@@ -246,4 +269,8 @@ def _floor_to_zero(trace: Trace, term: Term, is_promised: bool) -> Term | None:
 def _is_tested(division: Division, floor: Term) -> bool:
     tests = (test for test in comparisons(division.context.guards) if test.op in (*ORDERINGS, "!="))
     subjects = {floor, division.divisor.term}
-    return any(subjects & set(test.args) or test.args[0] is floor.args[1] for test in tests)
+    # The ranges have weighed a limit on the divisor that is a number.
+    return any(
+        subjects & set(test.args) or (test.args[0] is floor.args[1] and test.args[1].value is None)
+        for test in tests
+    )

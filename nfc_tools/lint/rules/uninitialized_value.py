@@ -32,7 +32,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from nfc_tools.lint.analysis.algebra import comparisons
-from nfc_tools.lint.analysis.events import Access, Event, Invocation, KernelLaunch
+from nfc_tools.lint.analysis.events import Access, Declared, Invocation, KernelLaunch
+from nfc_tools.lint.analysis.promises import vouches
 from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, is_allocated, name_of
 from nfc_tools.lint.analysis.terms import DATA, RUNTIME, THREAD, UNSURE, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
@@ -69,7 +70,7 @@ def _unset_shared(trace: Trace) -> Iterator[Fault]:
 def _fresh_allocations(trace: Trace) -> Iterator[Fault]:
     fresh: dict[Term, Invocation] = {}
     for event in trace.events:
-        if isinstance(event, KernelLaunch):
+        if isinstance(event, KernelLaunch | Invocation):
             for position, argument in enumerate(event.arguments if fresh else ()):
                 allocation = fresh.get(_allocation(argument.term))
                 if allocation and (use := _accumulation(trace, event, position)):
@@ -100,9 +101,10 @@ def _allocation(address: Term) -> Term:
     return address.args[0] if is_allocated(address) or is_of_tensor else address
 
 
-def _accumulation(trace: Trace, launch: Event, position: int) -> Access | None:
+def _accumulation(trace: Trace, launch: KernelLaunch | Invocation, position: int) -> Access | None:
     """The kernel's first access through a parameter, if that goes on from the old value."""
-    assert isinstance(launch, KernelLaunch)
+    if isinstance(launch, Invocation):
+        return _in_launcher(trace, launch, position)
     for run in trace.kernel_traces(launch)[:1]:
         parameters = run.function.definition.parameters[position : position + 1]
         accesses = [each for each in run.global_accesses if each.base.label in parameters]
@@ -111,6 +113,20 @@ def _accumulation(trace: Trace, launch: Event, position: int) -> Access | None:
             is_sum = accesses[0].mode == "atomic" and "Exch" not in run.file.text(accesses[0].node)
             if is_sum or accesses[0].value in walk(*written, stop=("select",)):
                 return accesses[0]
+    return None
+
+
+def _in_launcher(trace: Trace, call: Invocation, position: int) -> Access | None:
+    """The same, where the first thing that a function does with a parameter is to launch on it."""
+    for run in trace.runs.of_function.get(call.function, [])[:1]:
+        for given in (each.value.term for each in run.all(Declared)[position : position + 1]):
+            users = (each for each in run.events if isinstance(each, Invocation | KernelLaunch))
+            first = next(
+                (each for each in users if given in walk(*(a.term for a in each.arguments))), None
+            )
+            terms = [each.term for each in first.arguments] if first else []
+            if isinstance(first, KernelLaunch) and given in terms:
+                return _accumulation(run, first, terms.index(given))
     return None
 
 
@@ -127,7 +143,7 @@ def _unset_locals(trace: Trace) -> Iterator[Fault]:
         # After a shuffle, the thread that stores has values from those that do not.
         if any(term.op == "exchange" for term in walk(store.value)):
             excluded = frozenset(term for term in excluded if term.op != "thread")
-        for variable in _unset(store.value, excluded, set()):
+        for variable in _unset(store.value, excluded, set(), is_strict=vouches(trace)):
             yield Fault(
                 variable,
                 f"`{variable.name}` is not set on every path, and then reaches global memory",
@@ -136,8 +152,13 @@ def _unset_locals(trace: Trace) -> Iterator[Fault]:
             )
 
 
-def _unset(term: Term, excluded: frozenset[Term], seen: set[Term]) -> Iterator[Variable]:
-    """The variables without a value that reach `term`, by tests unrelated to `excluded`."""
+def _unset(
+    term: Term, excluded: frozenset[Term], seen: set[Term], *, is_strict: bool
+) -> Iterator[Variable]:
+    """The variables without a value that reach `term`, by tests unrelated to `excluded`.
+
+    A search for the best element finds none among NaNs, which counts only if `is_strict`.
+    """
     if term in seen or term.op in _HIDING:
         return
     seen.add(term)
@@ -148,11 +169,20 @@ def _unset(term: Term, excluded: frozenset[Term], seen: set[Term]) -> Iterator[V
         condition, *arms = term.args
         subjects = _subjects([condition])
         is_open = condition.flags & DATA or condition.flags & (THREAD | RUNTIME) == THREAD | RUNTIME
-        if not is_open or condition.flags & UNSURE or subjects & excluded:
+        is_search = (
+            is_strict
+            and condition.op == "<"
+            and {"load", "carried"} <= {each.op for each in condition.args}
+        )
+        if (
+            not is_open
+            or (condition.flags & UNSURE and not is_search)
+            or (subjects & excluded and not is_search)
+        ):
             return
         inputs, excluded = tuple(arms), excluded | subjects
     for each in inputs:
-        yield from _unset(each, excluded, seen)
+        yield from _unset(each, excluded, seen, is_strict=is_strict)
 
 
 def _subjects(conditions: Iterable[Term]) -> frozenset[Term]:

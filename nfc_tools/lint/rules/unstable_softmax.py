@@ -29,13 +29,13 @@ from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.events import Division, Invocation
 from nfc_tools.lint.analysis.shapes import sources_of
-from nfc_tools.lint.analysis.terms import DATA, Term
+from nfc_tools.lint.analysis.terms import DATA, RUNTIME, Term, flags_of
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
 _SUMMING = ("real+", "sum", "exchange", "after", "carried", "select", "element", "reduce")
 _SCALING = ("real*", "real/", "real+", "sum", "select", "element", "after")
-_UNBOUNDED = ("load", "real", "symbol", "field", "template", "carried", "undefined", *_SCALING)
+_UNBOUNDED = ("load", "field", "carried", *_SCALING)
 
 
 def check(trace: Trace) -> Iterator[Fault]:
@@ -62,8 +62,7 @@ def check(trace: Trace) -> Iterator[Fault]:
 
 
 def _is_raw(trace: Trace, exponent: Term) -> bool:
-    sources = list(sources_of(trace, exponent, _SCALING))
-    is_negated = any(k < 0 for term in sources if term.op == "sum" for k in term.parts.values())
-    return (
-        bool(exponent.flags & DATA) and not is_negated and all(t.op in _UNBOUNDED for t in sources)
-    )
+    sources = [each for each in sources_of(trace, exponent, _SCALING) if each.flags & DATA]
+    parts = (part for term in sources if term.op == "sum" for part in term.parts.items())
+    is_negated = any(k < 0 and flags_of(atoms) & RUNTIME for atoms, k in parts)
+    return bool(sources) and not is_negated and all(term.op in _UNBOUNDED for term in sources)

@@ -1,9 +1,10 @@
 """Work goes to the default stream in a function that has a stream of its own.
 
 It then runs out of order with the caller's work. The rule covers launches, `cuda*Async` calls,
-`cub::Device*`, Thrust, the project's own launchers, and a `cudaMemset` for a launch on another
-stream. A function has a stream if it takes or fetches one, takes an object that holds one, belongs
-to a class that does, or takes PyTorch or Paddle tensors.
+`cub::Device*`, Thrust, the project's own launchers, and a `cudaMemset` or `cudaMemcpy` of the
+memory of a launch on another stream. A function has a stream if it takes, fetches or launches on
+one, takes an object that holds one, belongs to a class that does, or takes PyTorch or Paddle
+tensors. Files of test cases are left alone.
 
 `--fix` passes the stream where the function has exactly one, as a parameter.
 
@@ -28,15 +29,15 @@ void launch(float* data, cudaStream_t stream) {
 
 import re
 from collections.abc import Hashable, Iterator
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 
 from nfc_tools.lint.analysis.algebra import pointer
 from nfc_tools.lint.analysis.events import Declared, Event, Invocation, KernelLaunch, Value
 from nfc_tools.lint.analysis.shapes import name_of
 from nfc_tools.lint.analysis.terms import ZERO, Term, remembered, walk
 from nfc_tools.lint.analysis.trace import Trace
-from nfc_tools.lint.rule import Edit, Fault, span_of
-from nfc_tools.source.model import Function, Node, Number, Record, Type, Variable
+from nfc_tools.lint.rule import Edit, Fault, File, span_of
+from nfc_tools.source.model import INT, Function, Node, Number, Record, Type, Variable
 
 # How many arguments come before the stream.
 _ASYNCHRONOUS = {
@@ -50,18 +51,22 @@ _ASYNCHRONOUS = {
 }
 _THRUST_ALGORITHM = re.compile(
     r"thrust::(?:(?:stable_)?sort|\w*reduce|\w*scan|transform|fill|copy|sequence|for_each|gather"
+    r"|(?:stable_)?partition|replace|reverse|merge|find|inner_product|adjacent_difference"
     r"|scatter|unique|remove|count|m(?:in|ax)_element|(?:low|upp)er_bound|tabulate)\w*"
 )
+_POLICIES = ("device", "par", "par_nosync")
+_CUB_ALGORITHM = re.compile(r"cub::Device|::Device(?:\w*(?:Sort|Reduce)|Scan|Select|Partition)::")
 _ON_DEVICE = re.compile(r"thrust::device_(?:ptr|vector)$|^device_pointer_cast$")
 _STREAM_MEMBER = re.compile(r"(?:m_|_|get_?|cuda_?)*stream_?", re.IGNORECASE)
 _FRAMEWORK = re.compile(r"(?:at|torch|paddle)::Tensor|.*(?:GPU|CUDA|Cuda)(?:Device)?Context")
 _FETCHES_STREAM = re.compile(r"(?:^|CUDA|_)[sS]tream$")
+_TEST_CASE = re.compile(rb"\n(?:TEST|TEST_[FP]|TYPED_TEST|TEST_CASE|BENCHMARK)\(")
 _MAX_CANDIDATES = 128
 _JOINS = ("cudaDeviceSynchronize", "cudaStreamWaitEvent", "cudaEventRecord")
 
 
 def check(trace: Trace) -> Iterator[Fault]:
-    if trace.on_device:
+    if trace.on_device or _is_test(trace.file):
         return
     for event in trace.events:
         what = _on_default_stream(trace, event)
@@ -74,6 +79,12 @@ def check(trace: Trace) -> Iterator[Fault]:
                 fix=_passing(trace, event, source[0]),
                 cause=_cause(trace, event),
             )
+
+
+@remembered
+def _is_test(file: File) -> bool:
+    """A test waits for the device before it looks at a result."""
+    return bool(_TEST_CASE.search(file.code))
 
 
 def _cause(trace: Trace, event: Event) -> Hashable:
@@ -101,12 +112,18 @@ def _on_default_stream(trace: Trace, event: Event) -> str:
         is_default = not event.context.calls and _is_default_launcher(trace, event, event.function)
     elif name == "cudaMemset":
         is_default = pointer(arguments[0].term, ZERO).args[0] in _given_to_streams(trace)
-    elif "cub::Device" in name:
+    elif name == "cudaMemcpy" and len(arguments) > 1:
+        is_default = _is_unfinished(trace, event, pointer(arguments[1].term, ZERO).args[0])
+    elif _CUB_ALGORITHM.search(name):
         # With no storage, CUB only works out how much it needs.
         is_passed = (
             any(map(_is_stream, arguments)) or "stream" in trace.file.text(event.node).lower()
         )
         is_default = arguments[0].term is not ZERO and not is_passed
+    elif (
+        name.startswith("thrust::") and len(arguments) > 1 and _is_default_policy(arguments[0].term)
+    ):
+        is_default = True
     elif _THRUST_ALGORITHM.fullmatch(name):
         is_default = _starts_on_device(trace, arguments[0])
     else:
@@ -114,10 +131,12 @@ def _on_default_stream(trace: Trace, event: Event) -> str:
     return f"`{name}`" if is_default else ""
 
 
+def _is_default_policy(first: Term) -> bool:
+    """A device policy with no stream, though it may have an allocator."""
+    return name_of(first).removeprefix("thrust::").removeprefix("cuda::") in _POLICIES
+
+
 def _starts_on_device(trace: Trace, first: Value) -> bool:
-    """Whether Thrust's first argument is a device policy with no stream, or a device iterator."""
-    if name_of(first.term) in ("thrust::device", "thrust::cuda::par"):
-        return True
     owners = (each for each in trace.all(Declared) if first.term.args[:1] == (each.value.term,))
     names = [first.type.name, *(each.variable.type.name for each in owners)]
     return any(map(_ON_DEVICE.search, (*names, *map(name_of, walk(first.term)))))
@@ -154,6 +173,22 @@ def _given_to_streams(trace: Trace) -> set[Term]:
     return set() if _candidates(trace)[1] else {pointer(term, ZERO).args[0] for term in given}
 
 
+def _is_unfinished(trace: Trace, copy: Invocation, array: Term) -> bool:
+    """Whether a launch on the caller's stream may still be writing the array."""
+    if array not in _given_to_streams(trace) or trace.function.name == "main":
+        return False
+    for event in reversed(trace.between(None, copy)):
+        if isinstance(event, Invocation) and "sync" in event.name.lower().replace("async", ""):
+            return False
+        if isinstance(event, KernelLaunch) and not _has_no_stream(event):
+            written = (
+                each.term for each in event.arguments if not (each.type.element or INT).is_const
+            )
+            if array in {pointer(term, ZERO).args[0] for term in written}:
+                return event.configuration[3].term.op != "result"
+    return False
+
+
 def _stream_in_scope(trace: Trace, event: Event) -> tuple[Node, str] | None:
     candidates, is_joined = _candidates(trace)
     # A helper's variables, and those of a branch that was not taken, are out of scope.
@@ -184,6 +219,10 @@ def _stream_in_scope(trace: Trace, event: Event) -> tuple[Node, str] | None:
             return variable, "this holds a stream"
     if _holds_stream(trace.function.owner):
         return Node(trace.function.origin), "its class holds a stream"
+    others = (each for each in trace.all(KernelLaunch) if not _has_no_stream(each))
+    for launch in () if is_joined else others:
+        if launch.configuration[3].term.op in ("symbol", "field", "load", "call"):
+            return launch.node, "this launch has one"
     return None
 
 
@@ -193,7 +232,7 @@ def _candidates(trace: Trace) -> tuple[list[Event], bool]:
     found = (
         each
         for each in trace.events
-        if (isinstance(each, Invocation) and _FETCHES_STREAM.search(each.name))
+        if (isinstance(each, Invocation) and _fetches_stream(each))
         or (
             isinstance(each, Declared)
             and (each.variable.storage == "parameter" or _is_stream_type(each.variable.type))
@@ -204,8 +243,20 @@ def _candidates(trace: Trace) -> tuple[list[Event], bool]:
     )
 
 
+def _fetches_stream(call: Invocation) -> bool:
+    is_typed = call.function is not None and _is_stream_type(call.function.result)
+    return is_typed or bool(_FETCHES_STREAM.search(call.name))
+
+
 def _holds_stream(record: Record | None) -> bool:
-    return record is not None and any(map(_STREAM_MEMBER.fullmatch, record.members))
+    """As a field, or as what an accessor returns."""
+    if record is None:
+        return False
+    if any(map(_holds_stream, record.bases)):
+        return True
+    results = (each.result for name in record.members for each in record.methods(name))
+    kinds = chain(record.fields.values(), results)
+    return any(map(_STREAM_MEMBER.fullmatch, record.members)) or any(map(_is_stream_type, kinds))
 
 
 def _is_stream_type(kind: Type) -> bool:

@@ -1,0 +1,62 @@
+"""What a launcher's own checks say that it will work for."""
+
+from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
+from nfc_tools.lint.analysis.events import Event, Exit
+from nfc_tools.lint.analysis.shapes import is_given, name_of, sizes_in
+from nfc_tools.lint.analysis.terms import Term, remembered, walk
+from nfc_tools.lint.analysis.trace import Trace
+
+# A limit from here up is there for the width of an index.
+_INDEX_LIMIT = 1 << 30
+
+
+def is_validated(trace: Trace, event: Event, *terms: Term) -> bool:
+    """Whether the code has checked that a size in the terms is positive, or vouches for them all.
+
+    Code that checks its sizes promises to work for every size that passes.
+    """
+    sizes = sizes_in(*terms)
+    if vouches(trace) and any(map(is_given, sizes)):
+        return True
+    tests = (guard for guard in event.context.guards if guard.op in ORDERINGS)
+    return not sizes.isdisjoint(test.args[1] for test in tests if test.args[0].value in (0, 1))
+
+
+@remembered
+def vouches(trace: Trace) -> bool:
+    """Whether the launcher checks something and returns a status, so can refuse what it must."""
+    host = trace.runs.launchers.get(trace.launch, trace)
+    if host.on_device or host.function.result.name != "cudaError":
+        return False
+    exits = (each for each in host.all(Exit) if each.kind == "return")
+    return any(not is_status(guard) for each in exits for guard in each.context.guards)
+
+
+def is_status(guard: Term) -> bool:
+    """A call to the runtime that has succeeded says nothing of its arguments."""
+    calls = [each for each in walk(guard, stop=("call",)) if each.op == "call"]
+    return bool(calls) and all(name_of(each).startswith("cuda") for each in calls)
+
+
+def is_capped_at_run_time(event: Event, *terms: Term) -> bool:
+    """Whether a size in the terms is compared with a limit such as the device's own."""
+    return bool(run_time_caps(event, *terms))
+
+
+def run_time_caps(event: Event, *terms: Term) -> list[Term]:
+    sizes = sizes_in(*terms)
+    tests = (test for test in comparisons(event.context.guards) if test.op in ORDERINGS)
+    return [test.args[1] for test in tests if test.args[1].flags and sizes & sizes_in(test.args[0])]
+
+
+def fits_an_index(event: Event, sizes: set[Term]) -> bool:
+    """Whether a product of these sizes and others, or a whole tensor, is checked to fit 32 bits."""
+    for test in (guard for guard in event.context.guards if guard.op in ORDERINGS):
+        numbers = (k for term in walk(test.args[1]) for k in term.parts.values())
+        is_named = any(name_of(each) == "max" for each in walk(test.args[1]))
+        if is_named or _INDEX_LIMIT <= max(numbers, default=0) <= _INDEX_LIMIT * 4:
+            checked = sizes_in(test)
+            is_whole = any(name_of(each) == "numel" for each in checked)
+            if is_whole or (sizes <= checked and len(checked) > 1):
+                return True
+    return False
