@@ -132,6 +132,9 @@ class Declarations(StatementLowering, ExpressionLowering):
                 definition.parameters.append(self.declare(child))
             elif child.kind == Kind.TEMPLATE_VALUE:
                 definition.template_values.append(self.declare(child))
+                definition.template_parameters += (definition.template_values[-1],)
+            elif child.kind == Kind.TEMPLATE_TYPE:
+                definition.template_parameters += (child.spelling,)
             elif child.kind in (Kind.COMPOUND, Kind.TRY):
                 body = self.statement(child)
                 definition.body = Block(child, [*initial, body]) if initial else body

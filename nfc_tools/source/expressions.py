@@ -22,6 +22,7 @@ _UNARY = re.split(" ", "? x++ x-- ++ -- & * + - ~ ! real imag + co_await")
 _ASSIGNMENTS = frozenset(_BINARY[_BINARY.index("=") : -1])
 _CALLABLE = (Kind.FUNCTION, Kind.FUNCTION_TEMPLATE, Kind.METHOD)
 _LAST_NAME = re.compile(r"(?:\.|->|::)\s*(?:template\s+)?(\w+)\s*(?:<.*>)?$", re.DOTALL)
+_INSTANCE = re.compile(r"[\w:\s]+<[^(){}]*>")
 _OPERATOR = re.compile(r"operator(\W+)")
 _GIVES_REFERENCE = re.compile(r"[^{]*->(?![^{]*const)[^{]*&\s*\{")
 _TO_REFERENCE = re.compile(r"(?:\w+_cast\s*<|\()[^()]*?(?:&\s*[>)]|\(&\))")
@@ -210,6 +211,11 @@ class ExpressionLowering(Lowering):
             if child.is_expression
             and (child.children or child.kind != Kind.UNEXPOSED or child.span().path)
         ]
+        if cursor.children and cursor.children[0].kind == Kind.TEMPLATE_REFERENCE:
+            # libclang lists the `N` of `Tile<N>(x)` among the arguments.
+            named = _INSTANCE.match(self.text(cursor))
+            start = cursor.span().start + (named.end() if named else 0)
+            children = [child for child in children if child.span().start >= start]
         operands = tuple(map(self.expression, children))
         target = clang.getCursorReferenced(cursor)
         is_unresolved = clang.isInvalid(target.kind) or target.kind == Kind.VARIABLE

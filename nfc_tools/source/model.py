@@ -53,8 +53,8 @@ class Record(Protocol):
         """Whether it is declared with `alignas`."""
 
     @property
-    def template_parameters(self) -> tuple["Variable | None", ...]:
-        """Those of its primary template, with None for a type."""
+    def template_parameters(self) -> tuple["Variable | str", ...]:
+        """Those of its primary template, with a name for each type."""
 
     def methods(self, name: str) -> tuple["Function", ...]: ...
 
@@ -121,6 +121,8 @@ class Definition(Struct):
     effects: list[Node]
     # How many `return` statements give a value.
     results: int = 0
+    # Its template's values and the names of its types, in order.
+    template_parameters: tuple[Variable | str, ...] = ()
 
 
 class Function:

@@ -37,6 +37,8 @@ _LAMBDA_SIDE = re.compile(rb"\](?<!\]\])(?:[\s\\]*__(?:device|host)__)+(?=[\s\\]
 _CAPTURES = re.compile(rb"((?:[(,={};]|return\s)[\s\\]*)\[([&=*\w, ]*)\](?=[\s\\]*[({])")
 # clang drops a condition that declares an `auto` variable, if it cannot deduce the type.
 _AUTO_CONDITION = re.compile(rb"(if\s*\(\s*(?:const\s+)?)auto(?=\s+\w+\s*=)")
+# nvcc lets a macro stand for a directive.
+_PRAGMA_MACRO = re.compile(rb"(define[ \t]+\w+[ \t])[ \t]*#[ \t]*pragma\b[^\r\n]*")
 # A call to an undeclared function is kept only if its name is unqualified.
 _GLOBAL_CALL = re.compile(rb"::(?<![\w>)]::)(?=\w+\()")
 # clang cannot tell that a member of an unknown or a dependent type is a template.
@@ -132,6 +134,7 @@ def _as_plain_cxx(code: bytes) -> bytes:
 
     code = _LAUNCH.sub(launch, code)
     code = _AUTO_CONDITION.sub(rb"\1$any", code)
+    code = _PRAGMA_MACRO.sub(lambda found: found[1].ljust(len(found[0])), code)
     code = _GLOBAL_CALL.sub(b"  ", code)
     code = _LAMBDA_SIDE.sub(lambda found: re.sub(rb"\w", b" ", found[0]), code)
     code = _CAPTURES.sub(captures, code)

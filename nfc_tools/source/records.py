@@ -52,12 +52,12 @@ class NativeRecord:
         return bool(self._children[Kind.ALIGNED])
 
     @cached_property
-    def template_parameters(self) -> tuple[Variable | None, ...]:
+    def template_parameters(self) -> tuple[Variable | str, ...]:
         if self._written.kind != Kind.CLASS_TEMPLATE:
             return ()
         kinds = (Kind.TEMPLATE_TYPE, Kind.TEMPLATE_VALUE)
         parameters = (each for each in children_of(self._written) if each.kind in kinds)
-        return tuple(map(self._lowering.variable, parameters))
+        return tuple(self._lowering.variable(each) or each.spelling for each in parameters)
 
     def methods(self, name: str) -> tuple[Function, ...]:
         return tuple(map(self._lowering.function, self._methods.get(name, ())))

@@ -43,6 +43,7 @@ _UNKNOWN_NAME = re.compile(
 _UNKNOWN_MEMBER = re.compile(r"no (?:member|type|template) named '(\w+)' in (?:namespace '(.*)')?")
 _NOT_A_VALUE = re.compile(r"'([A-Z][A-Z0-9_]+)' does not refer to a value")
 _REDEFINED = re.compile(r"(?:redefinition of|definition of type|conflicting types for) '([\w$]+)'")
+_INSTANCE = re.compile(rb"(?<![\w:])(\w+)<[^<>;{}()]*>::$")
 _QUALIFIER = re.compile(rb"(?:\w+::)+$")
 
 # What a name is taken for when its uses disagree: the first of these that any use suggests.
@@ -118,6 +119,9 @@ class Stubs:
             elif found := _UNKNOWN_MEMBER.match(message):
                 if written := _QUALIFIER.search(code, max(place.start - 80, 0), place.start):
                     self._foreign.add((written[0].decode() + found[1], found[1]))
+                elif written := _INSTANCE.search(code, max(place.start - 80, 0), place.start):
+                    name = written[1].decode()
+                    self._foreign.add((rf"{name}(?=<[^;{{}}()]*>::{found[1]})", found[1]))
                 elif found[2] and re.fullmatch(r"[\w:]+", found[2]):
                     namespace = found[2].rpartition("::")[2]
                     self._foreign.add((rf"(?:\w++::)*{namespace}::{found[1]}", found[1]))

@@ -58,6 +58,8 @@ def apply(op: str, left: Term, right: Term) -> Term:
         return make(op, left, right)
     if left.value is not None and right.value is not None:
         return constant(int(INTEGER_OPS[op](left.value, right.value)))
+    if op in ("==", "!=") and right is ZERO and left.op == "reference":
+        return ONE if op == "!=" else ZERO
     if op in ("==", "!=") and right is ZERO and left.op in CONDITIONS:
         return left if op == "!=" else negate(left)
     if op in ("==", "!=") and right.value is not None and _is_verdict(left):
@@ -170,6 +172,19 @@ def select(condition: Term, then: Term, otherwise: Term) -> Term:
     return make("select", condition, then, otherwise)
 
 
+def settled(term: Term, guards: tuple[Term, ...]) -> Term:
+    """The arm of a choice that the guards have since decided on."""
+    while term.op == "select":
+        condition, then, otherwise = term.args
+        if all(each in guards for each in conjuncts(condition)):
+            term = then
+        elif all(each in guards for each in conjuncts(negate(condition))):
+            term = otherwise
+        else:
+            break
+    return term
+
+
 def pointer(base: Term, offset: Term) -> Term:
     """The address `offset` bytes past `base`, which may itself be such an address."""
     if base.op == "pointer":
@@ -188,6 +203,9 @@ def field(record: Term, name: str, depth: int = 6) -> Term:
         record = record.args[0]
     if record.op == "undefined":
         return record
+    if record.op in ("after", "carried") and depth:
+        inner, label = field(record.args[0], name, depth - 1), (name, record.label)
+        return make(record.op, inner, *record.args[1:], label=label, flags=record.flags, hides=-1)
     if record.op == "select" and depth:
         condition, then, otherwise = record.args
         return select(condition, field(then, name, depth - 1), field(otherwise, name, depth - 1))
@@ -197,7 +215,7 @@ def field(record: Term, name: str, depth: int = 6) -> Term:
 @remembered
 def is_unset(value: Term) -> bool:
     """Whether a variable, or some field of it, has not been given a value on some path."""
-    while value.op == "with":
+    while value.op in ("with", "carried"):
         value = value.args[0]
     return value.op == "undefined" or (value.op == "select" and any(map(is_unset, value.args[1:])))
 

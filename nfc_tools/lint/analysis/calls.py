@@ -7,7 +7,7 @@ from itertools import chain, repeat
 
 from nfc_tools.lint.analysis.algebra import is_unset, pointer
 from nfc_tools.lint.analysis.events import Context, Exit, Invocation, Scope, Value
-from nfc_tools.lint.analysis.instances import class_arguments
+from nfc_tools.lint.analysis.instances import type_arguments, value_arguments
 from nfc_tools.lint.analysis.layout import is_pointer
 from nfc_tools.lint.analysis.library import Library, may_synchronise
 from nfc_tools.lint.analysis.overloads import deduced, gives_place, is_pack, only_fitting, target_of
@@ -238,9 +238,9 @@ class Calls(Library):
         if isinstance(callee.label, FunctionName):
             if function.is_template and _WIDE_ARGUMENT.search(self.trace.file.text(callee.label)):
                 arguments = _of_open_width(definition.parameters, arguments)
-            if receiver and receiver.type.record and receiver is not self.receiver:
-                self._bind_values(class_arguments(receiver.type, self.bound_values))
             self._enter(callee, callee.label, function, [each.value for each in arguments])
+            if receiver and receiver is not self.receiver:
+                self._enter_class(receiver.type, saved[-2], saved[-1])
             self.receiver = receiver or (self.receiver if function.owner else None)
         self._bind(definition.parameters, arguments)
         scope = Scope(node, outer, "return", [])
@@ -279,7 +279,15 @@ class Calls(Library):
         if function.is_template:
             outer = self.bound_types
             handed_on = {name: outer[name] for name in named.template_types if name in outer}
-            self.bound_types = handed_on | deduced(function.definition.parameters, given)
+            definition, name = function.definition, self.trace.file.text(named)
+            written = type_arguments(definition.template_parameters, name, outer)
+            self.bound_types = handed_on | deduced(definition.parameters, given) | written
+
+    def _enter_class(self, kind: Type, types: dict[str, Type], values: dict[str, Value]) -> None:
+        """Sets the arguments of a class template, from those of the caller."""
+        if parameters := kind.record.template_parameters if kind.record else ():
+            self._bind_values(value_arguments(parameters, kind.name, values))
+            self.bound_types = self.bound_types | type_arguments(parameters, kind.name, types)
 
     def _bind(self, parameters: list[Variable], arguments: list[Argument]) -> None:
         for position, parameter in enumerate(parameters):

@@ -21,6 +21,7 @@ from nfc_tools.lint.analysis.sampling import (
     counters_in,
 )
 from nfc_tools.lint.analysis.terms import (
+    BLOCK,
     DATA,
     ONE,
     RUNTIME,
@@ -218,7 +219,17 @@ def _may_overlap(first: Access, second: Access) -> bool:
     unknown = _unknown_sizes(first) | _unknown_sizes(second)
     if unknown and (len(unknown) > 1 or first.size is not second.size):
         return False
+    if _is_for_one_instance(first) or _is_for_one_instance(second):
+        return False
     if first.mode == second.mode:
+        if first.type.size != second.type.size and first.offset.parts.get(
+            ()
+        ) != second.offset.parts.get(()):
+            # Arrays that are carved out of one buffer, whose lengths the launcher heeds.
+            return not any(
+                g.flags & (THREAD | BLOCK | RUNTIME) == THREAD | RUNTIME
+                for g in first.context.guards
+            )
         # Arrays that are carved out of one buffer, at a distance that is not known.
         distance = subtract(first.offset, second.offset)
         if any(atom.op == "template" for atom in atoms_of(distance)) and not distance.flags:
@@ -228,6 +239,14 @@ def _may_overlap(first: Access, second: Access) -> bool:
         is_cleared_first = not (first.offset.flags | first.value.flags) & DATA
         return first.value is not second.value and (not is_scattered or is_cleared_first)
     return True
+
+
+def _is_for_one_instance(access: Access) -> bool:
+    """Under `if (WIDTH == 2)`, the stand-in for `WIDTH` is wrong."""
+    cases = (each for each in access.context.guards if not each.flags and each.op in ("==", "!="))
+    return any(
+        each.args[0].op == "template" and each.args[0] in access.offset.args for each in cases
+    )
 
 
 def _is_private(first: Access, second: Access) -> bool:

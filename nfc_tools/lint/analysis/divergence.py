@@ -49,6 +49,8 @@ def _follow(
         if isinstance(event, Barrier):
             found.append((event, forks + left))
         elif isinstance(event, Exit):
+            # Those that left earlier in this arm are now joined by all the others.
+            left = [each for each in left if not _is_same_way_out(each.exit, event)]
             inside = [fork for fork in forks if _is_left_by(fork, event)]
             left += [Fork(fork.event, fork.condition, event) for fork in inside[-1:]]
         elif isinstance(event, Branch):
@@ -73,6 +75,10 @@ def _follow(
             jumps = _follow(event.body, forks + left, found, own_pace)
             left += [fork for fork in jumps if fork.exit and fork.exit.kind != event.left_by]
     return left
+
+
+def _is_same_way_out(one: Exit | None, other: Exit) -> bool:
+    return one is not None and (one.kind, one.context.calls) == (other.kind, other.context.calls)
 
 
 def _is_left_by(fork: Fork, jump: Exit) -> bool:

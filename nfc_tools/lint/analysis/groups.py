@@ -8,6 +8,7 @@ from nfc_tools.lint.analysis.algebra import apply, field
 from nfc_tools.lint.analysis.events import Barrier, Reach, Value, space_of
 from nfc_tools.lint.analysis.operations import Operations
 from nfc_tools.lint.analysis.sampling import WARP_SIZE
+from nfc_tools.lint.analysis.shapes import constant_named
 from nfc_tools.lint.analysis.state import Cell, Place
 from nfc_tools.lint.analysis.terms import (
     DATA,
@@ -100,7 +101,7 @@ class Groups(Operations):
             return None
         tile = group.term.args[0] if is_made_here and group.term.args else constant(WARP_SIZE)
         if name == "sync":
-            self.barrier(node, scope if (tile.value or 0) <= WARP_SIZE else "unknown")
+            self.barrier(node, scope if 0 < (tile.value or 0) <= WARP_SIZE else "unknown")
             return group
         if name.startswith(_EXCHANGES):
             self.barrier(node, "shuffle")
@@ -113,12 +114,15 @@ class Groups(Operations):
         return Value(term, LONG if scope == "grid" else INT) if term else None
 
     def _tile_size(self, node: Node, values: list[Value]) -> Term:
-        """The parser drops a foreign template's arguments. A named constant is taken for a warp."""
+        """The parser drops a foreign template's arguments, so the size is read from the text."""
         written = _TILE_SIZE.search(self.trace.file.text(node))
-        if written and written[1] in self.bound_values:
-            return self.bound_values[written[1]].term
-        size = int(written[1]) if written and written[1].isdigit() else WARP_SIZE
-        return values[1].term if len(values) > 1 else constant(size)
+        if len(values) > 1 or not written:
+            return values[1].term if len(values) > 1 else constant(WARP_SIZE)
+        name = written[1]
+        if name in self.bound_values:
+            return self.bound_values[name].term
+        size = constant_named(self.trace.file, name) or WARP_SIZE * ("warp" in name.lower())
+        return constant(size) if size else make("template", label=name)
 
     def _position(self, scope: Reach, name: str, tile: Term) -> Term | None:
         rank, size = self.thread_rank(), reduce(multiply, self._along_axes("blockDim"))

@@ -42,6 +42,8 @@ class Launches(Objects):
         if name == "cudaLaunchKernelEx" and len(values) >= 2:
             settings = self._pointed_at(values[0].term, node)
             configuration = [Value(field(settings.term, each), UNKNOWN) for each in _CONFIGURATION]
+            if configuration[3].term is field(ZERO, "stream"):
+                configuration[3] = Value(ZERO, UNKNOWN)
             callee, arguments = values[1].term, values[2:]
         elif name in ("cudaLaunchKernel", "cudaLaunchCooperativeKernel") and len(values) >= 4:
             callee, configuration = values[0].term, [*values[1:3], *values[4:]]

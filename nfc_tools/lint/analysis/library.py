@@ -53,8 +53,12 @@ _MATH = {
     **dict.fromkeys(("ceil", "ceilf"), "ceil"),
     **dict.fromkeys(("__popc", "__ffs", "__clz"), "popcount"),
 }
-_CONVERSION = re.compile(r"__(?:half|bfloat16|float)2(?:float|half|bfloat16)(?:_r\w)?")
-_CEILING_DIVISION = re.compile(r"ceil_?div|div_?up|div_?round_?up|cdiv|ATenCeilDiv", re.IGNORECASE)
+_CONVERSION = re.compile(
+    r"__(?:half|bfloat16|float)2(?:float|half|bfloat16)(?:_r\w)?|__float_as_u?int|__u?int_as_float"
+)
+_ROUNDING = re.compile(
+    r"ceil_?div|div_?up|div_?round_?up|cdiv|ATenCeilDiv|(?P<up>(?:round|align)_?up)", re.IGNORECASE
+)
 _ASSERTION = re.compile(r"assert|[A-Z0-9_]*(?:ASSERT|CHECK|ENFORCE)[A-Z0-9_]*")
 _RELATIONS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
 _ABORT = re.compile(
@@ -92,6 +96,8 @@ class Library(Groups):
                 return Value(apply(op, *terms), common_type(first.type, arguments[1].type))
             if op not in ("min", "max"):
                 return Value(make(op, first.term), INT if op == "popcount" else first.type)
+        if name == "clamp" and len(terms) == 3:
+            return Value(apply("min", apply("max", *terms[:2]), terms[2]), first.type)
         if _WARP_EXCHANGE.fullmatch(name):
             has_mask = name.endswith("_sync") and len(arguments) > 1
             self.barrier(node, "shuffle", terms[0] if has_mask else None)
@@ -162,9 +168,10 @@ class Library(Groups):
             for argument, value in zip(arguments, reversed(values), strict=True):
                 self.store(argument.place, value, argument.node)
             return values[0]
-        elif len(values) == 2 and _CEILING_DIVISION.fullmatch(name):
+        elif len(values) == 2 and (found := _ROUNDING.fullmatch(name)):
             total = subtract(add(terms[0], terms[1]), ONE)
-            return self.arithmetic(node, "/", Value(total, values[0].type), values[1])
+            count = self.arithmetic(node, "/", Value(total, values[0].type), values[1])
+            return Value(multiply(count.term, terms[1]), count.type) if found["up"] else count
         elif values and _ASSERTION.fullmatch(name):
             relation = _RELATIONS.get(name[-2:]) if len(values) > 1 else None
             if relation or values[0].type.kind in ("bool", "int"):

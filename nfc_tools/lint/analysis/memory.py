@@ -4,7 +4,17 @@ import re
 from collections import Counter
 from functools import reduce
 
-from nfc_tools.lint.analysis.algebra import apply, field, is_unset, pointer, select, with_field
+from msgspec.structs import replace
+
+from nfc_tools.lint.analysis.algebra import (
+    apply,
+    field,
+    is_unset,
+    pointer,
+    select,
+    settled,
+    with_field,
+)
 from nfc_tools.lint.analysis.events import (
     Access,
     Mode,
@@ -92,6 +102,8 @@ class Memory(Variables):
             return place
         if isinstance(place, Slot):
             value = self.values.get(place.variable) or self.unknown(place.variable)
+            if value.term.op == "select":
+                value = replace(value, term=settled(value.term, self.context.guards))
             if not place.path:
                 return value
             term, element = reduce(field, place.path, value.term), place.type.element
@@ -183,6 +195,10 @@ class Memory(Variables):
             is_whole = base is address.term and (
                 bool(path) or kind.size == self.resolved(variable.type).size
             )
+            old = self.values.get(variable)
+            if not is_whole and old and "[]" not in path and is_unset(old.term):
+                # Such a pointer runs on into the other fields.
+                self.values[variable] = Value(make("result", old.term), old.type)
             return Slot(variable, path if is_whole else (*path, "[]"), kind)
         if base.op == "scalar":
             whole, size = base.args
@@ -224,6 +240,9 @@ class Memory(Variables):
             owner = Cell(owner.address, Type("array", element=UNKNOWN), owner.size, owner.field)
         address = self.load(owner, node.base)
         if isinstance(owner, Slot) and address.term.op != "pointer":
+            # A foreign vector takes the type of the number that it is made from.
+            if address.type.kind == "float":
+                return Slot(owner.variable, (*owner.path, "[]"), UNKNOWN)
             # An array inside a local struct, or a class with `operator[]`.
             is_inside = address.type.kind in ("array", "record") or (
                 address.type.kind == "unknown" and owner.variable.storage == "local"

@@ -95,10 +95,12 @@ class Operations(Memory):
     def _resized(self, value: Value, target: Type, node: Node, how: How) -> Value:
         before, term = value.type.size, value.term
         if before <= 4 < target.size:
+            # `size_t wide = narrow;` shows more intent than a sum with something wider does.
+            is_variable = how != "operand" and not isinstance(node, model.Binary)
             for product in value.products:
                 if not product.widened_at:
                     product.widened_at = node
-                    product.is_widened_by_chance = product.is_kept and how == "operand"
+                    product.is_widened_by_chance = product.is_kept and not is_variable
             return Value(term, target, (), None, how == "cast")
         if before > 4 >= target.size and term.flags & RUNTIME:
             event = Narrowing(node, self.context, value, how)
@@ -115,9 +117,8 @@ class Operations(Memory):
         variable = node.variable
         if variable.storage == "foreign" and variable.name in ("threadIdx", "blockDim"):
             self.axes_used.update(self.axes_named())
-        if variable not in self.places and (value := self.values.get(variable)):
-            return value
-        return self.read(node)
+        value = None if variable in self.places else self.values.get(variable)
+        return value if value and value.term.op != "select" else self.read(node)
 
     def number(self, node: model.Number) -> Value:
         if isinstance(node.value, int):

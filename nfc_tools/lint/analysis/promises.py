@@ -1,10 +1,11 @@
 """What a launcher's own checks say that it will work for."""
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
-from nfc_tools.lint.analysis.events import Event, Exit
+from nfc_tools.lint.analysis.events import Event, Exit, KernelLaunch
 from nfc_tools.lint.analysis.shapes import is_given, name_of, sizes_in
 from nfc_tools.lint.analysis.terms import Term, remembered, walk
 from nfc_tools.lint.analysis.trace import Trace
+from nfc_tools.source.model import Variable
 
 # A limit from here up is there for the width of an index.
 _INDEX_LIMIT = 1 << 30
@@ -24,12 +25,20 @@ def is_validated(trace: Trace, event: Event, *terms: Term) -> bool:
 
 @remembered
 def vouches(trace: Trace) -> bool:
-    """Whether the launcher checks something and returns a status, so can refuse what it must."""
+    """Whether the launcher starts by checking a size, and has a status to refuse any other with."""
     host = trace.runs.launchers.get(trace.launch, trace)
     if host.on_device or host.function.result.name != "cudaError":
         return False
-    exits = (each for each in host.all(Exit) if each.kind == "return")
-    return any(not is_status(guard) for each in exits for guard in each.context.guards)
+    start = host.between(None, next(iter(host.all(KernelLaunch)), None))
+    exits = (each for each in start if isinstance(each, Exit) and each.kind == "return")
+    return any(map(_tests_size, comparisons(g for each in exits for g in each.context.guards[-1:])))
+
+
+def _tests_size(test: Term) -> bool:
+    size, limit = test.args if test.args[0].flags else test.args[::-1]
+    is_flag = isinstance(size.label, Variable) and size.label.type.kind != "int"
+    is_limit = limit.value == 0 or (test.op in ORDERINGS and not limit.flags)
+    return is_limit and not is_flag and not is_status(test) and bool(size.flags)
 
 
 def is_status(guard: Term) -> bool:

@@ -1,5 +1,6 @@
 """Forms of terms that several rules look for."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import reduce
 from math import inf, prod
@@ -25,6 +26,7 @@ from nfc_tools.lint.analysis.terms import (
     without,
 )
 from nfc_tools.lint.analysis.trace import Trace
+from nfc_tools.lint.rule import File
 from nfc_tools.source.model import Node
 
 DEVICE_ALLOCATORS = ("cudaMalloc", "cudaMallocAsync", "cudaMallocPitch")
@@ -173,6 +175,20 @@ def wide_arguments(trace: Trace) -> set[Term]:
         if each.variable.type.size == 8
         and not (each.variable in given and given[each.variable].is_widened)
     }
+
+
+def constant_named(file: File, name: str) -> int:
+    """A number, or a name that the file sets to one, where the parser has kept neither. Else 0."""
+    values = re.findall(rb"\b%b\s*=\s*([^;,>]*)" % name.encode(), file.code)
+    written = name if name.isdecimal() else values[0].decode("latin-1") if len(values) == 1 else ""
+    return int(written) if written.isdecimal() else 0
+
+
+def given_for(trace: Trace, array: Term) -> Term | None:
+    """What the launch passes for the pointer parameter that is the base of an access."""
+    arguments = trace.launch.arguments if trace.launch else ()
+    pairs = zip(trace.function.definition.parameters, arguments, strict=False)
+    return next((value.term for parameter, value in pairs if parameter is array.label), None)
 
 
 def is_allocated(term: Term) -> bool:

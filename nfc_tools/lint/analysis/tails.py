@@ -6,13 +6,13 @@ straight line with the size. That line is the array's length, and an odd size mu
 
 from collections.abc import Iterator
 from contextlib import suppress
-from math import lcm, prod
+from math import gcd, lcm, prod
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS
 from nfc_tools.lint.analysis.events import Access, Branch
 from nfc_tools.lint.analysis.promises import is_validated
-from nfc_tools.lint.analysis.shapes import is_allocated, sizes_in
-from nfc_tools.lint.analysis.terms import TRIP, Term, multiply, subtract, walk
+from nfc_tools.lint.analysis.shapes import given_for, is_allocated, sizes_in
+from nfc_tools.lint.analysis.terms import TRIP, Term, multiply, split_multiples, subtract, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.analysis.trials import (
     STRIDING_BLOCKS,
@@ -25,6 +25,7 @@ from nfc_tools.lint.analysis.trials import (
 from nfc_tools.source.model import Choice, Variable
 
 _MAX_TILE = 4096
+_WIDTHS = (33, 256)
 _MAX_ACCESSES = 48
 
 
@@ -41,7 +42,10 @@ def past_the_end(trace: Trace, accesses: list[Access]) -> Iterator[tuple[Access,
                 is_open = is_validated(trace, launch, size) and _is_open(
                     trace, access, setting, size
                 )
-                if is_open and (value := _overrun_at(trace, access, setting, size)):
+                if is_open and (
+                    value := _overrun_at(trace, access, setting, size)
+                    or _into_next_row(access, setting, size)
+                ):
                     yield access, size, value
 
 
@@ -84,12 +88,10 @@ def is_padded(trace: Trace, access: Access) -> bool:
         is_meant |= not sizes_in(access.offset) <= sizes_in(*trace.own_guards(access), value)
         if is_by_position and is_meant and any(not arm.flags for arm in value.args[1:]):
             return True
-    parameters = trace.function.definition.parameters
-    given = dict(zip(parameters, trace.launch.arguments if trace.launch else (), strict=False))
-    array = given.get(access.base.label) if isinstance(access.base.label, Variable) else None
-    if array is None or not is_allocated(array.term):
+    array = given_for(trace, access.base)
+    if array is None or not is_allocated(array):
         return False
-    length = array.term.args[0].args[1:2]
+    length = array.args[0].args[1:2]
     return any(_is_rounded(size, *length) for size in sizes_in(*length))
 
 
@@ -112,6 +114,20 @@ def _overrun_at(trace: Trace, access: Access, setting: Setting, size: Term) -> i
     # An array that is not read to its very end is still no shorter than its size.
     extra = max(2 * one - two, 0)
     return odd[size] if (found - extra) * tile > (two - one) * odd[size] else 0
+
+
+def _into_next_row(access: Access, setting: Setting, size: Term) -> int:
+    """As `row[c + 1]` does for every `c` below the width."""
+    rows, within = split_multiples(access.offset, size)
+    pitches = [k for atoms, k in rows.parts.items() if len(atoms) == 1 and positions_in(*atoms)]
+    if not pitches or () in rows.parts or sizes_in(within) or not access.size.value:
+        return 0
+    # Several rows may make up one record.
+    pitch = gcd(*rows.parts.values())
+    tried = (setting.choose({size: each}) for each in _WIDTHS)
+    ends = ((each[size], max(setting.run(each).column(within), default=-1)) for each in tried)
+    found = [width for width, end in ends if pitch * width <= end < 2 * pitch * width]
+    return found[0] if len(found) == len(_WIDTHS) else 0
 
 
 def _element_size(access: Access) -> int:

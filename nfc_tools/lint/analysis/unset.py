@@ -18,7 +18,7 @@ from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample, coun
 from nfc_tools.lint.analysis.shapes import is_divisibility_known, is_exact, sizes_in
 from nfc_tools.lint.analysis.terms import DATA, RUNTIME, THREAD, UNSURE, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
-from nfc_tools.source.model import Variable
+from nfc_tools.source.model import Type, Variable
 
 _MAX_POINTS = 32_768
 # Longer arrays are tiles, and not the partial results of a reduction.
@@ -46,7 +46,7 @@ def unset_shared(trace: Trace) -> Iterator[tuple[Variable, Access, str]]:
         accesses = by_array[base]
         writes = [each for each in accesses if each.mode == "write" or _is_exchange(trace, each)]
         # An object of a library's class is filled by that library.
-        if not accesses or any(each.is_collective or "::" in each.type.name for each in accesses):
+        if not accesses or any(each.is_collective or _is_foreign(each.type) for each in accesses):
             continue
         if all(map(goes_on_from_old, writes)):
             yield array.variable, accesses[0], ""
@@ -54,6 +54,10 @@ def unset_shared(trace: Trace) -> Iterator[tuple[Variable, Access, str]]:
             yield array.variable, read, ""
         elif array.size and 0 < (array.size.value or 0) <= _MAX_BYTES:
             yield from ((array.variable, *each) for each in _in_a_gap(trace, accesses, writes))
+
+
+def _is_foreign(kind: Type) -> bool:
+    return "::" in kind.name or not (kind.name or kind.size)
 
 
 def _is_exchange(trace: Trace, access: Access) -> bool:

@@ -73,11 +73,15 @@ class Variables(State):
     def _is_bare_struct(self, variable: Variable) -> bool:
         """A struct of numbers that is declared with no initialiser."""
         kind, initializer = variable.type, variable.initializer
-        if not self.trace.on_device or kind.kind != "record" or kind.is_union or not kind.record:
+        if not self.trace.on_device or kind.is_union or not kind.record:
             return False
-        if not isinstance(initializer, model.Construct) or initializer.arguments:
+        if initializer and (not isinstance(initializer, model.Construct) or initializer.arguments):
             return False
-        is_plain = all(each.kind in SCALARS for each in kind.record.fields.values())
+        fields = kind.record.fields.values()
+        is_plain = all(
+            (each.element if each.kind == "array" and each.element else each).kind in SCALARS
+            for each in fields
+        )
         is_set = kind.record.constructors or kind.record.defaults or not kind.record.fields
         return is_plain and not is_set and self.trace.file.text(variable).endswith(variable.name)
 

@@ -57,10 +57,11 @@ from nfc_tools.lint.analysis.terms import (
     Term,
     add,
     axis_of,
+    subtract,
     walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
-from nfc_tools.lint.analysis.trials import Setting, Unknown
+from nfc_tools.lint.analysis.trials import Setting, Unknown, positions_in
 from nfc_tools.lint.rule import Fault, called_from
 
 _MAX_COUNTERS = 3
@@ -168,11 +169,17 @@ def _allowed_by_launch(trace: Trace, subscript: Subscript) -> int:
     if launch is None or index.flags & (DATA | UNSURE | BLOCK):
         return 0
     own = trace.own_guards(subscript)
-    related = [guard for guard in own if not guard.flags & BLOCK]
+    used = positions_in(index)
+    related = [
+        g for g in own if not g.flags & BLOCK and (not g.flags & THREAD or used & positions_in(g))
+    ]
     if index.op == "thread" and not related:
         limit = launch.block["xyz".index(axis_of(index)[0])]
-    elif len(related) == 1 and related[0].op == "<" and related[0].args[0] is index:
-        limit = related[0].args[1]
+    elif len(related) == 1 and related[0].op == "<":
+        ahead = subtract(index, related[0].args[0])
+        if ahead.value is None:
+            return 0
+        limit = add(related[0].args[1], ahead)
     else:
         return 0
     # Ranges do not see how cases exclude each other.
@@ -225,17 +232,20 @@ def _on_trial(trace: Trace, access: Access, provided: Term) -> str | None:
     end = add(access.offset, access.size)
     # What is divided by, such as the device's warp size, is not the caller's to choose.
     is_divided = any(term.op == "/" and term.args[1].flags for term in walk(provided))
-    if end.flags & (DATA | UNSURE) or is_divided or not trace.launch:
+    # Whatever the element type is, a count of elements is too few bytes.
+    widths = ({term for term in walk(each) if term.op == "sizeof"} for each in (end, provided))
+    is_open = bool(set.difference(*widths)) and gcd(*provided.parts.values()) > 1
+    if end.flags & (DATA | UNSURE) or is_divided or is_open or not trace.launch:
+        return None
+    if not is_validated(trace, access, provided):
         return None
     with suppress(Unknown):
         setting = Setting(trace, access, end, provided)
         local = (guard for guard in setting.guards if not guard.flags & BLOCK)
         if not sizes_in(end, *local) <= sizes_in(provided, *trace.launch.block):
             return None
-        # With a size that no check vouches for, only a fault at every size counts.
-        found = [_thread_past(setting, size, end, provided) for size in _TRIAL_SIZES]
-        is_vouched = is_validated(trace, access, provided)
-        return next(filter(None, found), None) if is_vouched or all(found) else None
+        found = (_thread_past(setting, size, end, provided) for size in _TRIAL_SIZES)
+        return next(filter(None, found), None)
     return None
 
 

@@ -36,6 +36,7 @@ from nfc_tools.lint.analysis.naming import HEAD, TILING
 from nfc_tools.lint.analysis.promises import is_capped_at_run_time, is_validated
 from nfc_tools.lint.analysis.ranges import MAX_BLOCK_SIZE
 from nfc_tools.lint.analysis.shapes import (
+    constant_named,
     distinct,
     has_unknown_constant,
     name_of,
@@ -98,12 +99,7 @@ def _bound(trace: Trace, launch: KernelLaunch) -> int:
     factors = re.findall(r"\w+", kernel.most_threads)
     if any(each.name in factors for each in kernel.definition.template_values):
         return 0
-    return prod(int(each) if each.isdigit() else _constant(trace, each) for each in factors)
-
-
-def _constant(trace: Trace, name: str) -> int:
-    values = re.findall(rb"\b%b\s*=\s*([^;,>]*)" % name.encode(), trace.file.code)
-    return int(values[0]) if len(values) == 1 and values[0].isdigit() else 0
+    return prod(constant_named(trace.file, each) for each in factors)
 
 
 def _unbounded(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
@@ -114,7 +110,9 @@ def _unbounded(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
     elif _is_sized_by_data(trace, launch) and not _is_clamped(trace, launch):
         message = f"the block is sized by the data, and can pass {MAX_BLOCK_SIZE:,} threads"
         notes = where_set(trace, {launch.configuration[1].term: "the block"})
-        yield Fault(launch.node, message, _HELP, notes, cause=frozenset(sizes_in(*launch.block)))
+        # A file's launchers take one limit on an extent for granted.
+        extents = frozenset(names_of(trace, sizes_in(*launch.block)))
+        yield Fault(launch.node, message, _HELP, notes, cause=extents)
 
 
 def _is_sized_by_data(trace: Trace, launch: KernelLaunch) -> bool:

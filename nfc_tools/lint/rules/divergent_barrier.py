@@ -45,7 +45,17 @@ from nfc_tools.lint.analysis.sampling import (
     counters_in,
 )
 from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_divisibility_known, sizes_in
-from nfc_tools.lint.analysis.terms import BLOCK, THREAD, Term, axis_of, exact_quotient, walk
+from nfc_tools.lint.analysis.terms import (
+    BLOCK,
+    RUNTIME,
+    THREAD,
+    Term,
+    axis_of,
+    exact_quotient,
+    parts_where,
+    subtract,
+    walk,
+)
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, called_from
 
@@ -91,6 +101,8 @@ def _splits_block(trace: Trace, fork: Fork) -> bool:
         return True
     if not trace.ranges(fork.event).varies(condition):
         return False
+    if isinstance(fork.event, Repeat) and _takes_whole_steps(fork.event):
+        return False
     launched = dict(zip("xyz", trace.launch.block, strict=True)) if trace.launch else {}
     sides = [side.args[0] if side.op == "same" else side for side in condition.args]
     if any(side.op == "thread" and launched.get(axis_of(side)[0]) in sides for side in sides):
@@ -111,6 +123,17 @@ def _splits_block(trace: Trace, fork: Fork) -> bool:
     if has_unknown_constant(condition):
         return _halves_block(trace, fork)
     return not isinstance(fork.event, Repeat) or _trips_differ(trace, fork.event.counter, condition)
+
+
+def _takes_whole_steps(loop: Repeat) -> bool:
+    """Whether the limit is rounded up to the step, which is then the size of the block."""
+    if loop.condition.op != "<":
+        return False
+    span = parts_where(subtract(*loop.condition.args), lambda flags: not flags & THREAD)
+    steps = (step for first, step in loop.strides.values() if first.term.flags & THREAD)
+    return bool(span.flags & RUNTIME) and any(
+        step.value != 1 and exact_quotient(span, step) for step in steps
+    )
 
 
 def _halves_block(trace: Trace, fork: Fork) -> bool:

@@ -7,7 +7,7 @@
 - threads of one block exchange values with no barrier in between;
 - a word is initialised in the launch in which other blocks update or read it;
 - a block takes its ticket in the last-block idiom before all its threads have stored and fenced;
-- one thread overwrites a word that the rest of its block may not have read yet;
+- one thread overwrites a word that other threads may not have read yet;
 - an array is updated in place from neighbouring elements, which other threads write.
 
 Wrong:
@@ -259,6 +259,7 @@ def _initialised_in_launch(trace: Trace, write: Access, others: list[Access]) ->
             is_one_block and other.offset is write.offset and other.value is not write.value
         )
         may_meet = other.offset is write.offset or write.offset.flags & (THREAD | TRIP)
+        may_meet = may_meet and other.size is write.size
         if not (is_same_word or (other.mode == "atomic" and may_meet)) or is_first_block_only(
             trace, other
         ):
@@ -289,6 +290,14 @@ def _overwritten_early(trace: Trace, write: Access, others: list[Access]) -> Ite
             continue
         events = between(trace, read, write)
         is_sure = not flags_of(read.context.guards) & UNSURE
+        if is_sure and events and _is_read_by_other_blocks(trace, read, write):
+            yield Fault(
+                write.node,
+                "this is overwritten while other blocks may not have read it",
+                "write the new value in a later launch, or to another place",
+                ((read.node, "every block reads it here"),),
+            )
+            return
         if is_sure and events and not has_barrier(events, orders):
             yield Fault(
                 write.node,
@@ -297,6 +306,15 @@ def _overwritten_early(trace: Trace, write: Access, others: list[Access]) -> Ite
                 ((read.node, "every thread reads it here"),),
             )
             return
+
+
+def _is_read_by_other_blocks(trace: Trace, read: Access, write: Access) -> bool:
+    if (write.offset.flags | write.base.flags) & (BLOCK | DATA) or not has_blocks(trace):
+        return False
+    # A flag that only ever takes one value may be read at any time.
+    is_new = bool(write.value.flags) and not flags_of(write.context.guards) & (DATA | UNSURE)
+    is_ordered = has_barrier(trace.events, ORDERS_GRID) or is_first_block_only(trace, read)
+    return is_new and is_first_block_only(trace, write) and not is_ordered
 
 
 def _updated_in_place(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:

@@ -83,12 +83,11 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
     runs = trace.kernel_traces(launch)
     if any(axis in loop.grid_axes for run in runs for loop in run.strided_loops):
         return True
+    is_limited = trace.ranges(launch).most(extent) < inf
     if is_tiled:
-        return False
+        return is_limited and vouches(trace) and not all(map(BATCH.search, names_of(trace, sizes)))
     is_product = any(len(atoms) > 1 for atoms in extent.parts)
-    if is_validated(trace, launch, extent) and (
-        is_product or trace.ranges(launch).most(extent) < inf
-    ):
+    if is_validated(trace, launch, extent) and (is_product or is_limited):
         return True
     # A framework gives every extent of a tensor in 64 bits, which says nothing of this one.
     is_given = extent.op == "call" and name_of(extent) == "size"

@@ -41,6 +41,7 @@ from nfc_tools.source.model import UNKNOWN
 # With the number of arguments, which tells a function from an allocator's method of the same name.
 _HOST_ALLOCATORS = (("malloc", 1), ("calloc", 2), ("std::vector::data", 1))
 _HOST_CONTAINERS = ("std::vector", "std::array", "thrust::host_vector")
+_PINNING = ("cudaMallocHost", "cudaHostAlloc")
 _ROLES = ("destination", "source")
 # The sides of the destination and of the source, by the value of cudaMemcpyKind.
 _SIDES = {1: ("device", "host"), 2: ("host", "device"), 3: ("device", "device")}
@@ -98,9 +99,17 @@ def _copies(trace: Trace) -> Iterator[Fault]:
         for role, wanted, value in zip(_ROLES, sides, call.arguments, strict=False):
             is_given_to_kernel = value.term.op == "symbol" and value.term in launched
             side = _side(value) or ("device" if is_given_to_kernel else wanted)
+            if len(sides) > 1 and _is_pinned(value):
+                side = "host"
             if side != wanted:
                 message = f"the {role} is {side} memory, but `{call.name}` needs {wanted} memory"
                 yield Fault(call.node, message, "check the direction, and any `&` on a pointer")
+
+
+def _is_pinned(value: Value) -> bool:
+    """A kernel can reach such memory, but to a copy it is on the host."""
+    base = pointer(value.term, ZERO).args[0]
+    return base.op == "result" and any(name_of(call) in _PINNING for call in base.args[:1])
 
 
 def _side(value: Value) -> str:

@@ -129,11 +129,13 @@ class _Evidence:
                 is_weighed = product.is_beside_wide and not self._is_looked_up(product)
                 is_likely = (
                     is_likely
-                    and (factors > 2 or not is_weighed)
+                    and (not is_weighed or (factors > 2 and vouches(trace)))
                     and not product.is_widened_by_chance
                 )
             else:
-                is_promised = factors > 2 and is_validated(self._trace, product, product.term)
+                is_promised = (factors > 2 or vouches(trace)) and is_validated(
+                    self._trace, product, product.term
+                )
                 is_size = (variable is not None or is_promised) and not product.is_row
                 is_likely = is_size and self._sizes_memory(product)
             return Fault(
@@ -173,7 +175,13 @@ class _Evidence:
             )
             is_likely |= factors > 2 or (is_by_row and self._uses_wide_indices)
         severity: Severity = "warning" if is_likely else "advice"
-        return Fault(product.node, f"{message}, and wraps past 2^31", _HELP, severity=severity)
+        return Fault(
+            product.node,
+            f"{message}, and wraps past 2^31",
+            _HELP,
+            severity=severity,
+            cause=self._cause(monomials) if is_likely else None,
+        )
 
     def _widened_alike(self, product: Product, monomials: list[list[Term]]) -> Node | None:
         """A product in the same function that is cast to 64 bits, and is no larger."""
@@ -264,13 +272,18 @@ class _Evidence:
     def _large_factors(self, product: Product, atoms: tuple[Term, ...]) -> list[Term]:
         """`i / n * n` and `i % n` are no larger than what they came from."""
         divisors = {part for atom in atoms if atom.op == "/" for part in atoms_of(atom.args[1])}
-        return [
-            atom
+        sizes = {
+            atom: self._trace.ranges(product).most(atom)
             for atom in atoms
             if atom.flags & (RUNTIME | TRIP) and atom.op not in ("%", "grid_size")
-            if atom not in divisors
-            if not is_few(self._trace, atom) and self._trace.ranges(product).most(atom) > _SMALL
-        ]
+            if atom not in divisors and not is_few(self._trace, atom)
+        }
+        # Extents that are each limited may still be large together.
+        is_large = (
+            prod(n for atom, n in sizes.items() if n <= _SMALL and atom.flags == RUNTIME)
+            > 64 * _SMALL
+        )
+        return [atom for atom in atoms if atom in sizes and (sizes[atom] > _SMALL or is_large)]
 
     def _is_looked_up(self, product: Product) -> bool:
         """An index from memory can be anything, unless it is called an expert or the like."""

@@ -48,6 +48,7 @@ from nfc_tools.lint.analysis.events import (
 from nfc_tools.lint.analysis.promises import is_validated, vouches
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample
 from nfc_tools.lint.analysis.shapes import (
+    given_for,
     has_unknown_constant,
     is_divisibility_known,
     is_exact,
@@ -63,6 +64,7 @@ from nfc_tools.lint.analysis.terms import (
     UNSURE,
     ZERO,
     Term,
+    add,
     polynomial,
     walk,
 )
@@ -126,7 +128,8 @@ def _reason(
     if base.op == "member" or loose.flags & UNSURE:
         return None
     is_open = any(term.op == "sizeof" for term in walk(offset))
-    if value := _size_that_is_off(trace, cast, offset if is_open else loose, alignment):
+    start = pointer(given_for(trace, base) or ZERO, ZERO).args[1]
+    if value := _size_that_is_off(trace, cast, add(start, offset if is_open else loose), alignment):
         advice = "take the vector path only where the address is aligned"
         return f"the offset is not a multiple of that when {value}", advice, "warning"
     if is_open and not (cast.source.type.element or cast.target).alignment:

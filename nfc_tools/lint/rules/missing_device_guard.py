@@ -30,6 +30,7 @@ import re
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.events import Declared, Invocation, KernelLaunch
+from nfc_tools.lint.analysis.promises import vouches
 from nfc_tools.lint.analysis.terms import remembered
 from nfc_tools.lint.analysis.trace import Runs, Trace
 from nfc_tools.lint.rule import Fault, File
@@ -50,7 +51,8 @@ def check(trace: Trace) -> Iterator[Fault]:
         return
     is_exported = function.name in _exported(file)
     # Checking where its tensors are is what an entry point does.
-    is_checking = not callers and any(call.name == "is_cuda" for call in trace.all(Invocation))
+    is_checking = vouches(trace) or any(call.name == "is_cuda" for call in trace.all(Invocation))
+    is_checking = is_checking and not callers
     is_exported |= is_checking and bool(trace.all(KernelLaunch))
     is_odd_one = not callers and _guards_some_launch(trace.runs)
     yield Fault(

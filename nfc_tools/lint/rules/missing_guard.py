@@ -153,7 +153,8 @@ def _is_padding(trace: Trace, access: Access, example: Access, size: Term) -> bo
         value = access.value
         is_choice = value.op == "select" and all(arm.op != "after" for arm in value.args)
         return example.mode == "read" and is_choice and size in walk(value.args[0])
-    return not trace.strided_loops and not sizes_in(size) & sizes_in(*trace.launch.grid)
+    sized_for = sizes_in(*trace.launch.grid)
+    return bool(sized_for) and not trace.strided_loops and not sizes_in(size) & sized_for
 
 
 def _marker_tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:

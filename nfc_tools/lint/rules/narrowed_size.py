@@ -35,7 +35,14 @@ import re
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
-from nfc_tools.lint.analysis.events import Branch, KernelLaunch, Narrowing, Product, space_of
+from nfc_tools.lint.analysis.events import (
+    Branch,
+    KernelLaunch,
+    Narrowing,
+    Product,
+    Repeat,
+    space_of,
+)
 from nfc_tools.lint.analysis.naming import BATCH, is_few
 from nfc_tools.lint.analysis.promises import (
     fits_an_index,
@@ -45,6 +52,7 @@ from nfc_tools.lint.analysis.promises import (
 )
 from nfc_tools.lint.analysis.ranges import INT_MAX
 from nfc_tools.lint.analysis.shapes import (
+    is_given,
     name_of,
     rounded_up,
     scale_within,
@@ -62,6 +70,7 @@ from nfc_tools.lint.analysis.terms import (
     Term,
     atoms_of,
     flags_of,
+    multiply,
     remembered,
     walk,
 )
@@ -78,6 +87,7 @@ _SIZE = re.compile(r"numel|size|bytes|stride|count|elem|len|total|^n[be]?$|^num"
 
 def check(trace: Trace) -> Iterator[Fault]:
     yield from _narrow_counters(trace)
+    yield from _narrow_cursors(trace)
     for cut in trace.all(Narrowing):
         term = cut.value.term
         if cut.how == "cast" and not (vouches(trace) and _is_handed_over(trace, cut)):
@@ -174,6 +184,20 @@ def _narrow_counters(trace: Trace) -> Iterator[Fault]:
             if is_index and first.type.kind == "int" and first.type.size == 4:
                 message = f"`{variable.name}` has 32 bits, but counts up to a 64-bit size"
                 yield Fault(variable, message, "give it a 64-bit type", cause=test.args[1])
+
+
+def _narrow_cursors(trace: Trace) -> Iterator[Fault]:
+    """An offset that moves on by a row for each of a 64-bit number of rows."""
+    for loop in trace.all(Repeat) if trace.launch and vouches(trace) else ():
+        if loop.condition.op != "<" or loop.condition.args[1] not in wide_arguments(trace):
+            continue
+        for variable, (first, step) in loop.strides.items():
+            moved = multiply(step, loop.counter)
+            is_narrow = first.type.kind == "int" and first.type.size == 4 and is_given(step)
+            uses = (each for each in trace.global_accesses if scale_within(each.offset, moved))
+            if is_narrow and any(trace.ranges(each).most(moved) > 2 * INT_MAX for each in uses):
+                message = f"`{variable.name}` has 32 bits, but moves over a 64-bit number of rows"
+                yield Fault(variable, message, "give it a 64-bit type")
 
 
 def _is_row_offset(trace: Trace, cut: Narrowing) -> bool:

@@ -30,8 +30,10 @@ import re
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import negate, substitute
-from nfc_tools.lint.analysis.events import Access, Event, Repeat, Subscript, TruthTest
+from nfc_tools.lint.analysis.events import Access, Event, Invocation, Repeat, Subscript, TruthTest
 from nfc_tools.lint.analysis.shapes import (
+    given_for,
+    is_allocated,
     name_of,
     rounded_up,
     scale_within,
@@ -49,7 +51,10 @@ from nfc_tools.lint.analysis.terms import (
     ZERO,
     Term,
     atoms_of,
+    multiply,
+    subtract,
     walk,
+    without,
 )
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, site
@@ -128,6 +133,8 @@ def _is_before_start(trace: Trace, access: Access) -> bool:
 
 
 def _reaches_extent(trace: Trace, access: Access, index: Term, limit: Term) -> bool:
+    if index.flags & _VARIES and _is_length(trace, access, index, limit):
+        return True
     if (
         not index.flags & _VARIES
         or index.flags & (DATA | THREAD) == DATA
@@ -149,18 +156,41 @@ def _reaches_extent(trace: Trace, access: Access, index: Term, limit: Term) -> b
         for test in access.context.guards
     ):
         return False
+    # The start of a range may be at the end, where its length is tested too.
+    if any(subtract(limit, index) in test.args for test in access.context.guards):
+        return False
     is_row_width = any(
         limit in atoms and len(atoms) > 1 and (limit,) != atoms for atoms in access.offset.parts
     )
     if is_row_width and limit not in atoms_of(scale):
-        return (limit,) not in access.offset.parts
+        # A row of `limit + 1` leaves a part for the 1.
+        rows = (without(atoms, (limit,)) for atoms in access.offset.parts)
+        return (limit,) not in access.offset.parts and not any(
+            each in access.offset.parts for each in rows
+        )
     if trace.launch and index.flags & BLOCK:
         counts = [_covered(extent) for extent in trace.launch.grid]
         if any(limit in walk(count) for count in counts):
-            return limit in counts
+            whole = multiply(limit, index.args[1]) if index.op == "/" else limit
+            return whole in counts or limit in counts
     # Offsets and histograms have one entry more than the count, and are mostly integers.
     is_count = bool(_COUNT_NAME.fullmatch(name_of(limit)))
     return bool(index.flags & THREAD) and access.type.kind != "int" and is_count
+
+
+def _is_length(trace: Trace, access: Access, index: Term, limit: Term) -> bool:
+    """Whether the launcher allocates or clears that many elements of the array."""
+    host, array = trace.runs.launchers.get(trace.launch), given_for(trace, access.base)
+    if not host or not array or access.offset is not multiply(index, access.size):
+        return False
+    calls = (each for each in host.all(Invocation) if each.name.startswith("cudaMemset"))
+    lengths = [call.result.args[2:3] for call in calls if call.result.args[:1] == (array,)]
+    lengths += [array.args[0].args[1:2]] if is_allocated(array) else []
+    is_retested = any(
+        test.op != "<=" and limit in test.args and index in test.args
+        for test in access.context.guards
+    )
+    return (multiply(limit, access.size),) in lengths and not is_retested
 
 
 def _covered(extent: Term) -> Term:

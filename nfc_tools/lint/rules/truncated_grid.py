@@ -57,16 +57,19 @@ from nfc_tools.lint.analysis.terms import (
     TRIP,
     UNSURE,
     Term,
+    add,
     atoms_of,
     axis_of,
     walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
+from nfc_tools.source.model import Node
 
 _PROCESSORS = re.compile(r"n_?sms?|.*(?:sm_?count|num_?sms?|ProcessorCount)", re.IGNORECASE)
 _ELEMENT_WIDTH = re.compile(r"type|bits|bytes|elem", re.IGNORECASE)
 _MIN_BUDGET = 32
+_ROUND_UP = "round up, as in `(n + d - 1) / d`, or check that the size is divisible"
 
 
 def check(trace: Trace) -> Iterator[Fault]:
@@ -76,6 +79,7 @@ def check(trace: Trace) -> Iterator[Fault]:
         for floor in (floor for extent in launch.grid for floor in _floors(extent)):
             yield from _truncated(trace, launch, floor)
         yield from _short_tiles(trace, launch)
+        yield from _short_shares(trace, launch)
     yield from _short_buffers(trace)
     grids = set(walk(*(extent for launch in trace.all(KernelLaunch) for extent in launch.grid)))
     for division in trace.all(Division):
@@ -91,6 +95,7 @@ def check(trace: Trace) -> Iterator[Fault]:
                 (*division.context.calls, division.node)[0],
                 "this divides by a quotient that is rounded down, and can be zero",
                 "round the quotient up, or clamp it to at least 1",
+                _at_division(trace, quotient),
             )
 
 
@@ -118,8 +123,8 @@ def _truncated(trace: Trace, launch: KernelLaunch, floor: Term) -> Iterator[Faul
     yield Fault(
         launch.node,
         f"the grid comes from a division that rounds down, so {harm}",
-        "round up, as in `(n + d - 1) / d`, or check that the size is divisible",
-        tuple((each, "the division") for each in filter(None, [where_written(trace, floor)])),
+        _ROUND_UP,
+        _at_division(trace, floor),
         severity="warning" if is_likely else "advice",
         cause=(trace, floor),
     )
@@ -155,6 +160,26 @@ def _short_tiles(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
         if is_plain and len(steps) == 1 and 0 < (step := steps.pop() or 0) < tile:
             message = f"the grid has a block for every {tile} elements, but a block takes {step}"
             yield Fault(launch.node, message, "divide by the number that one block takes")
+
+
+def _short_shares(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
+    """Each block is told to take the size over the number of blocks, and none takes the rest."""
+    shares = (each.term for each in launch.arguments if each.term.op == "/")
+    for share in (each for each in shares if each.args[1] in launch.grid and each in _floors(each)):
+        runs = [run for run in trace.kernel_traces(launch) if run.launch is launch]
+        tests = [each.condition for run in runs for each in run.all(Branch)]
+        has_last_block = any(
+            test.flags & BLOCK and not sizes_in(test) for test in comparisons(tests)
+        )
+        is_open = runs and not has_last_block and is_validated(trace, launch, share.args[0])
+        if is_open and not _has_remainder_handled(trace, launch, share):
+            message = "each block's share is rounded down, so a remainder gets no block"
+            yield Fault(launch.node, message, _ROUND_UP, _at_division(trace, share))
+
+
+def _at_division(trace: Trace, floor: Term) -> tuple[tuple[Node, str], ...]:
+    place = where_written(trace, floor)
+    return ((place, "the division"),) if place else ()
 
 
 def _short_buffers(trace: Trace) -> Iterator[Fault]:
@@ -258,7 +283,7 @@ def _floor_to_zero(trace: Trace, term: Term, is_promised: bool) -> Term | None:
         if is_budget or ((is_shared_out or is_promised) and len(numerator.parts) == 1):
             return term
     elif term.op == "&" and (term.args[1].value or 0) < 0:
-        inputs = atoms_of(term.args[0])
+        inputs = (add(term.args[0], add(term.args[1], ONE)),)
     elif term.op == "select" and not any(arm.value for arm in term.args):
         inputs = term.args[1:]
     elif term.op == "min" or (term.op == "sum" and len(term.parts) == 1):

@@ -2,8 +2,8 @@
 
 The rule warns where a function that returns a `cudaError_t` drops the status of an allocation, a
 copy or a launch, and so reports success after a failure. It also warns of an unchecked
-allocation in a function that checks other calls. Elsewhere the caller may check, so a dropped
-status is advice.
+allocation in a function that checks other calls, and of any unchecked call if that returns a
+`bool`. Elsewhere the caller may check, so a dropped status is advice.
 
 Wrong:
 
@@ -50,13 +50,18 @@ def check(trace: Trace) -> Iterator[Fault]:
     severity: Severity = "warning" if trace.function.result.name == "cudaError" else "advice"
     calls = [call for call in trace.all(Invocation) if call.is_discarded and not call.context.calls]
     is_careful = trace.function.name != "main" and _checks_others(trace)
+    has_verdict = trace.function.result.kind == "bool"
     for call in (each for each in calls if _CAN_FAIL.fullmatch(each.name)):
         message = f"the status that `{call.name}` returns is dropped"
         yield Fault(
             call.node,
             message,
             "check it, or return it",
-            severity="warning" if is_careful and _IS_FATAL.match(call.name) else severity,
+            severity=(
+                "warning"
+                if is_careful and (has_verdict or _IS_FATAL.match(call.name))
+                else severity
+            ),
             cause=trace.function,
         )
     dropped = {call.node for call in calls}

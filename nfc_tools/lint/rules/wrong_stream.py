@@ -35,7 +35,7 @@ from nfc_tools.lint.analysis.algebra import pointer
 from nfc_tools.lint.analysis.events import Declared, Event, Invocation, KernelLaunch, Value
 from nfc_tools.lint.analysis.shapes import name_of
 from nfc_tools.lint.analysis.terms import ZERO, Term, remembered, walk
-from nfc_tools.lint.analysis.trace import Trace
+from nfc_tools.lint.analysis.trace import Runs, Trace
 from nfc_tools.lint.rule import Edit, Fault, File, span_of
 from nfc_tools.source.model import INT, Function, Node, Number, Record, Type, Variable
 
@@ -61,6 +61,7 @@ _STREAM_MEMBER = re.compile(r"(?:m_|_|get_?|cuda_?)*stream_?", re.IGNORECASE)
 _FRAMEWORK = re.compile(r"(?:at|torch|paddle)::Tensor|.*(?:GPU|CUDA|Cuda)(?:Device)?Context")
 _FETCHES_STREAM = re.compile(r"(?:^|CUDA|_)[sS]tream$")
 _TEST_CASE = re.compile(rb"\n(?:TEST|TEST_[FP]|TYPED_TEST|TEST_CASE|BENCHMARK)\(")
+_WRAPPER_FIELDS = 3
 _MAX_CANDIDATES = 128
 _JOINS = ("cudaDeviceSynchronize", "cudaStreamWaitEvent", "cudaEventRecord")
 
@@ -89,10 +90,18 @@ def _is_test(file: File) -> bool:
 
 def _cause(trace: Trace, event: Event) -> Hashable:
     """A dispatch launches instances of one kernel, and a file's launchers follow one convention."""
+    kinds = (each.type.name for each in trace.function.definition.parameters)
+    if any(map(_FRAMEWORK.fullmatch, kinds)) and not _uses_streams(trace.runs):
+        return trace.file
     if isinstance(event, KernelLaunch):
         return (trace.function, event.name) if event.template_values else None
     is_own = isinstance(event, Invocation) and event.function in trace.runs.of_function
     return trace.file if is_own else None
+
+
+@remembered
+def _uses_streams(runs: Runs) -> bool:
+    return any(launch and not _has_no_stream(launch) for launch in runs.launchers)
 
 
 def _has_no_stream(launch: KernelLaunch) -> bool:
@@ -145,6 +154,12 @@ def _starts_on_device(trace: Trace, first: Value) -> bool:
 def _is_default_launcher(trace: Trace, call: Invocation, function: Function) -> bool:
     """Whether its stream argument is left out or null, or it has none and launches without one."""
     parameters = function.definition.parameters
+    # A method of a foreign class may share its name with one of the project's.
+    is_guessed = getattr(getattr(call.node, "callee", None), "is_by_name", False)
+    if is_guessed or any(
+        _is_stream_type(each.type) and each.term is not ZERO for each in call.arguments
+    ):
+        return False
     # With no storage, a call only asks how much it needs.
     if call.arguments[0].term is ZERO and not (parameters and _is_stream_type(parameters[0].type)):
         return False
@@ -215,6 +230,8 @@ def _stream_in_scope(trace: Trace, event: Event) -> tuple[Node, str] | None:
         holder = variable.type.element or variable.type
         if _FRAMEWORK.fullmatch(holder.name):
             return variable, "its framework runs on the current stream"
+        if holder.name == "void" and re.search(r"stream(?:_?(?:handle|ptr))?$", variable.name):
+            return variable, "the stream"
         if _holds_stream(holder.record):
             return variable, "this holds a stream"
     if _holds_stream(trace.function.owner):
@@ -249,10 +266,12 @@ def _fetches_stream(call: Invocation) -> bool:
 
 
 def _holds_stream(record: Record | None) -> bool:
-    """As a field, or as what an accessor returns."""
+    """As a field, also of a struct that wraps nothing else, or as what an accessor returns."""
     if record is None:
         return False
-    if any(map(_holds_stream, record.bases)):
+    inner = (each.record for each in record.fields.values() if each.kind == "record")
+    wrappers = (each for each in inner if each and len(each.fields) <= _WRAPPER_FIELDS)
+    if any(map(_holds_stream, chain(record.bases, wrappers))):
         return True
     results = (each.result for name in record.members for each in record.methods(name))
     kinds = chain(record.fields.values(), results)
