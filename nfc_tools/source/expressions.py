@@ -134,6 +134,8 @@ class ExpressionLowering(Lowering):
                 return node
         elif len(operands) != 2:
             return Opaque(cursor, "", operands) if operands else self._opaque(cursor)
+        elif operator == "=" and (added := _added_to_itself(*operands)):
+            node = model.Assign(cursor, "+", operands[0], added)
         elif operator in _ASSIGNMENTS:
             node = model.Assign(cursor, operator[:-1], operands[0], operands[1])
         elif operator == "[]":
@@ -262,6 +264,14 @@ class ExpressionLowering(Lowering):
     def _recorded(self, node: Expression) -> Expression:
         self.effects.append(node)
         return node
+
+
+def _added_to_itself(target: Expression, value: Expression) -> Expression | None:
+    """The `n` of `p = p + n`."""
+    if not isinstance(target, model.Name) or not isinstance(value, model.Binary):
+        return None
+    is_same = getattr(value.left, "variable", None) is target.variable
+    return value.right if is_same and value.operator == "+" else None
 
 
 def _is_method(node: Expression, cursor: Cursor) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 from nfc_tools.lint.analysis.shapes import name_of, names_of
-from nfc_tools.lint.analysis.terms import BLOCK, Term
+from nfc_tools.lint.analysis.terms import BLOCK, DATA, Term
 from nfc_tools.lint.analysis.trace import Trace
 
 _HEADS = "head|expert|beam"
@@ -33,6 +33,9 @@ def is_few(trace: Trace, size: Term) -> bool:
     names = [name_of(size), *names_of(trace, [size])]
     if len(given := trace.parameter_names.get(size, "")) > 1:
         names.append(given)
+    if size.flags & DATA:
+        # The `x` of a pair from memory is no axis of the block.
+        names = [each for each in names if len(each) > 1]
     # The number of a block's tile runs over the whole tensor.
     is_position = size.op == "block" or (
         size.flags & BLOCK and any("tile" in each for each in names)

@@ -11,11 +11,13 @@ from nfc_tools.lint.analysis.terms import (
     ONE,
     THREAD,
     UNSURE,
+    Term,
     atoms_of,
     axis_of,
     flags_of,
     polynomial,
     remembered,
+    walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
 
@@ -64,6 +66,17 @@ def is_first_block_only(trace: Trace, access: Access) -> bool:
     parts = (atoms for test in tests for side in test.args for atoms in side.parts)
     blocks = (atoms for atoms in parts if any(atom.op == "block" for atom in atoms))
     return any(trace.ranges(access).most(polynomial({atoms: 1})) == 0 for atoms in blocks)
+
+
+def blocks_in(*terms: Term) -> set[Term]:
+    """The axes of blockIdx."""
+    return {term for term in walk(*terms) if term.op == "block"}
+
+
+def is_first_of_its_blocks(trace: Trace, access: Access) -> bool:
+    """Whether several blocks have this address, and only the first of them gets here."""
+    others = blocks_in(*access.context.guards) - blocks_in(access.base, access.offset)
+    return any(trace.ranges(access).most(each) == 0 for each in others)
 
 
 def between(trace: Trace, first: Event, second: Event) -> list[Event]:

@@ -58,14 +58,15 @@ def run_time_caps(event: Event, *terms: Term) -> list[Term]:
     return [test.args[1] for test in tests if test.args[1].flags and sizes & sizes_in(test.args[0])]
 
 
-def fits_an_index(event: Event, sizes: set[Term]) -> bool:
-    """Whether a product of these sizes and others, or a whole tensor, is checked to fit 32 bits."""
+def fits_an_index(event: Event, sizes: set[Term], factors: int = 2) -> bool:
+    """Whether a whole tensor, or a product of these and other sizes, is known to fit 32 bits."""
     for test in (guard for guard in event.context.guards if guard.op in ORDERINGS):
         numbers = (k for term in walk(test.args[1]) for k in term.parts.values())
         is_named = any(name_of(each) == "max" for each in walk(test.args[1]))
         if is_named or _INDEX_LIMIT <= max(numbers, default=0) <= _INDEX_LIMIT * 4:
             checked = sizes_in(test)
             is_whole = any(name_of(each) == "numel" for each in checked)
-            if is_whole or (sizes <= checked and len(checked) > 1):
+            count = max(map(len, test.args[0].parts), default=0) + len(sizes_in(test.args[1]))
+            if is_whole or (sizes <= checked and max(count, len(checked)) >= factors):
                 return True
     return False

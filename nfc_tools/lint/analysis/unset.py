@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from math import prod
 
 from nfc_tools.lint.analysis.events import (
@@ -14,10 +15,12 @@ from nfc_tools.lint.analysis.events import (
     region_of,
 )
 from nfc_tools.lint.analysis.ordering import goes_on_from_old
+from nfc_tools.lint.analysis.promises import vouches
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample, counters_in
 from nfc_tools.lint.analysis.shapes import is_divisibility_known, is_exact, sizes_in
-from nfc_tools.lint.analysis.terms import DATA, RUNTIME, THREAD, UNSURE, Term, walk
+from nfc_tools.lint.analysis.terms import DATA, ONE, RUNTIME, THREAD, UNSURE, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
+from nfc_tools.lint.analysis.trials import Setting, Trial, Unknown
 from nfc_tools.source.model import Type, Variable
 
 _MAX_POINTS = 32_768
@@ -104,7 +107,7 @@ def _in_a_gap(
 ) -> Iterator[tuple[Access, str]]:
     """As when all 32 lanes fetch the partial results of fewer warps."""
     is_plain = all(each.size is accesses[0].size and not each.field for each in accesses)
-    if not is_plain or not all(extent.value for extent in trace.block):
+    if not is_plain or not (all(extent.value for extent in trace.block) or _may_be_narrow(trace)):
         return
     block = Block(trace, EQUAL_UNKNOWNS, has_all_threads=True)
     written: set[int] = set()
@@ -120,6 +123,17 @@ def _in_a_gap(
         if unset is not None and _is_always_used(trace, read):
             yield read, unset
             return
+
+
+def _may_be_narrow(trace: Trace) -> bool:
+    """Whether the launcher sizes the block by the data, and can make it as small as the sample."""
+    launch = trace.launch
+    if launch is None or not vouches(trace) or launch.block[1:] != (ONE, ONE):
+        return False
+    with suppress(Unknown):
+        sizes = Setting(trace, launch, launch.block[0]).choose({})
+        return Trial(sizes).value(launch.block[0]) <= EQUAL_UNKNOWNS.block_size
+    return False
 
 
 def _places(

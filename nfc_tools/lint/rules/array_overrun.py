@@ -35,7 +35,7 @@ from math import gcd, inf
 
 from nfc_tools.lint.analysis.algebra import apply, comparisons
 from nfc_tools.lint.analysis.events import Access, KernelLaunch, Subscript, space_of
-from nfc_tools.lint.analysis.promises import is_validated
+from nfc_tools.lint.analysis.promises import is_validated, vouches
 from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.sampling import (
     DISTINCT_UNKNOWNS,
@@ -44,7 +44,13 @@ from nfc_tools.lint.analysis.sampling import (
     Scenario,
     counters_in,
 )
-from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_exact, sizes_in, where_set
+from nfc_tools.lint.analysis.shapes import (
+    has_unknown_constant,
+    is_exact,
+    is_given,
+    sizes_in,
+    where_set,
+)
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
@@ -187,6 +193,8 @@ def _allowed_by_launch(trace: Trace, subscript: Subscript) -> int:
     if sizes_in(limit) & sizes_in(*cases) or any(term.op == "select" for term in walk(limit)):
         return 0
     most = trace.ranges(launch).most(limit)
+    if most == inf and related and is_given(limit) and vouches(trace):
+        return (subscript.length.value or 0) * bool(index.flags & TRIP)
     is_known = limit.flags & RUNTIME and most < inf and not has_unknown_constant(limit)
     # With one element a thread, the block may be what keeps the index small.
     return int(most) - 1 if is_known and (not related or index.flags & TRIP) else 0

@@ -29,11 +29,11 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
-from math import prod
+from math import inf, prod
 
 from nfc_tools.lint.analysis.events import KernelLaunch, Repeat
 from nfc_tools.lint.analysis.naming import HEAD, TILING
-from nfc_tools.lint.analysis.promises import is_capped_at_run_time, is_validated
+from nfc_tools.lint.analysis.promises import is_capped_at_run_time, is_validated, vouches
 from nfc_tools.lint.analysis.ranges import MAX_BLOCK_SIZE
 from nfc_tools.lint.analysis.shapes import (
     constant_named,
@@ -118,12 +118,11 @@ def _unbounded(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
 def _is_sized_by_data(trace: Trace, launch: KernelLaunch) -> bool:
     sizes = sizes_in(*launch.block)
     names = names_of(trace, sizes)
-    if (
-        not sizes
-        or has_unknown_constant(*launch.block)
-        or any(TILING.search(name_of(size)) for size in sizes)
-    ):
+    if not sizes or has_unknown_constant(*launch.block):
         return False
+    is_limited = trace.ranges(launch).most(reduce(multiply, launch.block)) < inf
+    if any(TILING.search(name_of(size)) for size in sizes):
+        return is_limited and vouches(trace)
     # A size that the kernel is told about is an extent of the data.
     is_passed = sizes <= sizes_in(*(value.term for value in launch.arguments))
     return is_validated(trace, launch, *sizes) or (is_passed and not any(map(HEAD.search, names)))

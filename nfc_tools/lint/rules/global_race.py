@@ -39,13 +39,16 @@ from nfc_tools.lint.analysis.ordering import (
     ORDERS_BLOCK,
     ORDERS_GRID,
     between,
+    blocks_in,
     counts_into_bins,
     goes_on_from_old,
     has_barrier,
     has_blocks,
     is_first_block_only,
+    is_first_of_its_blocks,
     is_one_thread,
 )
+from nfc_tools.lint.analysis.promises import vouches
 from nfc_tools.lint.analysis.races import races_among
 from nfc_tools.lint.analysis.sampling import WARP_SIZE
 from nfc_tools.lint.analysis.terms import (
@@ -144,17 +147,18 @@ def _lost_update(trace: Trace, write: Access, others: list[Access]) -> Iterator[
         who = "threads that meet in one bin" if counts_into_bins(write) else ""
     else:
         guards = write.context.guards[: -1 if _is_tested_first(write) else None]
-        picks = (guard for guard in guards if not _is_bounds_test(guard))
-        apart = {
-            term.op for term in walk(write.base, write.offset) if term.op in ("block", "thread")
-        }
-        apart |= {term.op for term in walk(*picks)}
-        is_shared_by_threads = "thread" not in apart and write.value.flags & THREAD
-        who = (
-            "blocks"
-            if "block" not in apart and has_blocks(trace)
-            else "threads" if is_shared_by_threads else ""
+        picks = [guard for guard in guards if not _is_bounds_test(guard)]
+        deciding = (write.base, write.offset, *picks)
+        ops = {term.op for term in walk(*deciding)}
+        # A ticket, also one that is handed round in shared memory, picks one block.
+        is_ticketed = "atomic" in ops or any(term in trace.stored for term in walk(*deciding))
+        is_shared_by_blocks = "block" not in ops and has_blocks(trace)
+        is_shared_by_blocks |= bool(blocks_in(write.value) - blocks_in(*deciding)) and vouches(
+            trace
         )
+        is_shared_by_threads = "thread" not in ops and write.value.flags & THREAD
+        who = "threads" if is_shared_by_threads else ""
+        who = "blocks" if is_shared_by_blocks and not is_ticketed else who
     if who:
         message = f"{who} update this at once, and all but one update can be lost"
         yield Fault(write.node, message, "use an atomic, such as `atomicAdd`")
@@ -246,10 +250,10 @@ def _goes_anywhere(access: Access) -> bool:
 
 
 def _initialised_in_launch(trace: Trace, write: Access, others: list[Access]) -> Iterator[Fault]:
-    if (write.base.flags | write.offset.flags) & (
-        BLOCK | DATA | UNSURE
-    ) or write.value.flags & DATA:
+    place = write.base.flags | write.offset.flags
+    if place & (DATA | UNSURE) or write.value.flags & DATA:
         return
+    is_own = place & BLOCK and not is_first_of_its_blocks(trace, write)
     guards = write.context.guards
     if any(guard.flags & DATA and guard.flags & (THREAD | BLOCK) for guard in guards):
         return
@@ -260,6 +264,10 @@ def _initialised_in_launch(trace: Trace, write: Access, others: list[Access]) ->
         )
         may_meet = other.offset is write.offset or write.offset.flags & (THREAD | TRIP)
         may_meet = may_meet and other.size is write.size
+        if is_own:
+            is_same_word, may_meet = False, _goes_anywhere(other)
+        elif place & BLOCK and other.offset is not write.offset:
+            continue
         if not (is_same_word or (other.mode == "atomic" and may_meet)) or is_first_block_only(
             trace, other
         ):

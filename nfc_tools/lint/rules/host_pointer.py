@@ -97,7 +97,7 @@ def _copies(trace: Trace) -> Iterator[Fault]:
         else:
             continue
         for role, wanted, value in zip(_ROLES, sides, call.arguments, strict=False):
-            is_given_to_kernel = value.term.op == "symbol" and value.term in launched
+            is_given_to_kernel = value.term.op in ("symbol", "field") and value.term in launched
             side = _side(value) or ("device" if is_given_to_kernel else wanted)
             if len(sides) > 1 and _is_pinned(value):
                 side = "host"

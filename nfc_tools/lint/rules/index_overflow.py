@@ -67,6 +67,9 @@ from nfc_tools.lint.rule import Edit, Fault, File, called_from, span_of
 from nfc_tools.report.finding import Severity
 from nfc_tools.source.model import Binary, Function, Node, Variable
 
+# The large factors of each part of a product.
+Large = list[list[Term]]
+
 _HELP = "cast the first factor to a 64-bit type"
 _SMALL = 4096
 _WIDE_ROW = 1024
@@ -107,46 +110,51 @@ class _Evidence:
     def fault(self, product: Product, is_global: bool) -> Fault | None:
         trace = self._trace
         monomials = [self._large_factors(product, atoms) for atoms in product.term.parts]
-        is_spread = any(len(large) > 1 and flags_of(large) & _SPREAD for large in monomials)
-        factors = max(map(len, monomials))
-        is_wide_row = bool(product.widened_at) and self._is_wide_row(product)
-        if factors < 2 and not (
-            is_wide_row or (product.widened_at and self._is_thread_number(product))
+        is_scaled = bool(product.widened_at) and (
+            self._is_wide_row(product) or self._is_thread_number(product)
+        )
+        sizes = {atom for large in monomials for atom in large if not atom.flags & _SPREAD}
+        if (_factors(monomials) < 2 and not is_scaled) or (
+            sizes and fits_an_index(product, sizes_in(*sizes), _degree(product.term))
         ):
             return None
-        sizes = {atom for large in monomials for atom in large if not atom.flags & _SPREAD}
-        if sizes and fits_an_index(product, sizes_in(*sizes)):
-            return None
         message = f"{trace.file.quote(product.node)} is computed in 32 bits"
-        if product.widened_at:
-            is_split = getattr(product.widened_at, "operator", "") in ("/", "%")
-            variable = None if is_split else self._wide_variables.get(product.widened_at)
-            if trace.on_device:
-                is_likely = (
-                    is_spread or is_wide_row or (variable is not None and factors != 2)
-                ) and not self._is_row_number(product)
-                # An author who widened one part of a sum has weighed the others.
-                is_weighed = product.is_beside_wide and not self._is_looked_up(product)
-                is_likely = (
-                    is_likely
-                    and (not is_weighed or (factors > 2 and vouches(trace)))
-                    and not product.is_widened_by_chance
-                )
-            else:
-                is_promised = (factors > 2 or vouches(trace)) and is_validated(
-                    self._trace, product, product.term
-                )
-                is_size = (variable is not None or is_promised) and not product.is_row
-                is_likely = is_size and self._sizes_memory(product)
-            return Fault(
-                product.node,
-                f"{message}, and only then widened to 64",
-                _HELP,
-                called_from(product),
-                "warning" if is_likely else "advice",
-                _widening(trace.file, product.node, variable) if variable else None,
-                self._cause(monomials),
-            )
+        if not product.widened_at:
+            return self._never_widened(product, monomials, message, is_global)
+        is_split = getattr(product.widened_at, "operator", "") in ("/", "%")
+        variable = None if is_split else self._wide_variables.get(product.widened_at)
+        is_meant = self._is_wide_offset if trace.on_device else self._is_wide_size
+        return Fault(
+            product.node,
+            f"{message}, and only then widened to 64",
+            _HELP,
+            called_from(product),
+            "warning" if is_meant(product, monomials, variable) else "advice",
+            _widening(trace.file, product.node, variable) if variable else None,
+            self._cause(monomials),
+        )
+
+    def _is_wide_offset(self, product: Product, monomials: Large, held: Variable | None) -> bool:
+        factors = _factors(monomials)
+        is_volume = factors > 2 and vouches(self._trace)
+        if is_volume and not _is_spread(monomials):
+            return True
+        is_large = _is_spread(monomials) or self._is_wide_row(product) or (held and factors != 2)
+        # An author who widened one part of a sum has weighed the others.
+        is_weighed = product.is_beside_wide and not is_volume and not self._is_looked_up(product)
+        is_chance = product.is_widened_by_chance or self._is_row_number(product)
+        return bool(is_large) and not is_weighed and not is_chance
+
+    def _is_wide_size(self, product: Product, monomials: Large, held: Variable | None) -> bool:
+        trace = self._trace
+        is_large = _factors(monomials) > 2 or vouches(trace)
+        is_promised = is_large and is_validated(trace, product, product.term)
+        return bool(held or is_promised) and not product.is_row and self._sizes_memory(product)
+
+    def _never_widened(
+        self, product: Product, monomials: Large, message: str, is_global: bool
+    ) -> Fault:
+        trace, is_spread = self._trace, _is_spread(monomials)
         for factor in (product.left, product.right) if is_global and is_spread else ():
             if sibling := self._widened.get((product.context.function, factor.term)):
                 return Fault(
@@ -173,7 +181,7 @@ class _Evidence:
             is_by_row = any(
                 len(large) > 1 and flags_of(atoms) & (BLOCK | DATA) for atoms, large in parts
             )
-            is_likely |= factors > 2 or (is_by_row and self._uses_wide_indices)
+            is_likely |= _factors(monomials) > 2 or (is_by_row and self._uses_wide_indices)
         severity: Severity = "warning" if is_likely else "advice"
         return Fault(
             product.node,
@@ -183,7 +191,7 @@ class _Evidence:
             cause=self._cause(monomials) if is_likely else None,
         )
 
-    def _widened_alike(self, product: Product, monomials: list[list[Term]]) -> Node | None:
+    def _widened_alike(self, product: Product, monomials: Large) -> Node | None:
         """A product in the same function that is cast to 64 bits, and is no larger."""
         largest = max(monomials, key=len)
         if any(
@@ -210,7 +218,7 @@ class _Evidence:
                 found[each.context.function].append(each)
         return found
 
-    def _cause(self, monomials: list[list[Term]]) -> Hashable:
+    def _cause(self, monomials: Large) -> Hashable:
         """The index that needs 64 bits. Declaring it so mends all of its products."""
         atoms = frozenset(
             atom for large in monomials for atom in large if atom.flags & (BLOCK | DATA)
@@ -253,7 +261,7 @@ class _Evidence:
         )
         return {row.term for row, stride in pairs if stride.term.flags & RUNTIME}
 
-    def _passes_checks(self, monomials: list[list[Term]]) -> bool:
+    def _passes_checks(self, monomials: Large) -> bool:
         """Whether the launcher limits a factor, and so vouches for a range in which this wraps."""
         launch = self._trace.launch
         sizes = (atom for large in monomials for atom in large if not atom.flags & _SPREAD)
@@ -358,6 +366,22 @@ class _Evidence:
         tests = comparisons(branch.condition for branch in self._trace.all(Branch))
         sides = (pair for test in tests for pair in (test.args, test.args[::-1]))
         return [index for index, limit in sides if limit in counts]
+
+
+def _factors(monomials: Large) -> int:
+    return max(map(len, monomials))
+
+
+def _degree(term: Term) -> int:
+    """How many runtime factors it has, large or not."""
+    return max(
+        sum(bool(atom.flags & (RUNTIME | TRIP)) and atom.op != "/" for atom in atoms)
+        for atoms in term.parts
+    )
+
+
+def _is_spread(monomials: Large) -> bool:
+    return any(len(large) > 1 and flags_of(large) & _SPREAD for large in monomials)
 
 
 def _may_wrap(trace: Trace, product: Product) -> bool:

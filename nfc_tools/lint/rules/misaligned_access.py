@@ -37,6 +37,7 @@ from math import inf
 from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import conjuncts, pointer
+from nfc_tools.lint.analysis.changes import root
 from nfc_tools.lint.analysis.events import (
     Access,
     Branch,
@@ -139,7 +140,8 @@ def _reason(
     if loose is ZERO:
         declared = (event for event in trace.all(Declared) if event.base is base)
         array = next((event.variable for event in declared if base.op in ("local", "shared")), None)
-        if array and not array.is_aligned:
+        array = array or _local_struct(cast)
+        if array and not array.is_aligned and array.type.alignment < alignment:
             advice = f"declare it `alignas({alignment})`"
             is_likely = _may_be_placed_off(trace, array, alignment)
             return (
@@ -153,7 +155,7 @@ def _reason(
         advice = "make each step of the index a multiple of that"
         return f"the offset of thread {thread} is not a multiple of that", advice, "warning"
     sizes = sizes_in(loose)
-    if not sizes or is_divisibility_known(guards, loose):
+    if not sizes or value is not None or is_divisibility_known(guards, loose):
         return None
     if base.op == "dynamic" and not loose.flags & (THREAD | TRIP):
         # Vector kernels mostly take a whole number of vectors for granted.
@@ -175,24 +177,39 @@ def _reason(
     return None
 
 
-def _size_that_is_off(trace: Trace, cast: Reinterpretation, loose: Term, alignment: int) -> str:
-    """Sizes that pass the launcher's checks, and the tests that lead here."""
+def _size_that_is_off(
+    trace: Trace, cast: Reinterpretation, loose: Term, alignment: int
+) -> str | None:
+    """Sizes that pass the checks and the tests that lead here. None if they cannot be tried."""
     if not vouches(trace) or not sizes_in(loose) or loose.flags & DATA:
-        return ""
+        return None
     with suppress(Unknown):
-        setting = Setting(trace, cast, loose)
+        setting = Setting(
+            trace, cast, loose, *(g for g in trace.own_guards(cast) if not g.flags & DATA)
+        )
         # Large enough for a first vector, and for a second row.
         sizes = setting.choose({}, others=2 * alignment + 1)
         if any(offset % alignment for offset in setting.run(sizes).column(loose)):
             used = sizes_in(loose)
             return " and ".join(f"`{name_of(k)}` is {n}" for k, n in sizes.items() if k in used)
-    return ""
+        return ""
+    return None
 
 
 def _is_range_checked(trace: Trace, cast: Reinterpretation, sizes: set[Term]) -> bool:
     return is_validated(trace, cast, *sizes) or any(
         trace.ranges(cast).most(each) < inf for each in sizes
     )
+
+
+def _local_struct(cast: Reinterpretation) -> Variable | None:
+    """The one whose address, or whose array, is cast."""
+    written = getattr(cast.node, "operand", None)
+    is_inside = cast.source.term.op == "reference" or cast.source.type.kind == "array"
+    variable = getattr(root(written)[0], "variable", None) if written and is_inside else None
+    if not isinstance(variable, Variable) or variable.type.is_reference:
+        return None
+    return variable if variable.storage == "local" and variable.type.kind == "record" else None
 
 
 def _may_be_placed_off(trace: Trace, array: Variable, alignment: int) -> bool:

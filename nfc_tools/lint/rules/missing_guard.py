@@ -42,6 +42,7 @@ from nfc_tools.lint.analysis.promises import is_validated
 from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.shapes import (
     is_divisibility_known,
+    is_given,
     is_multiple,
     name_of,
     rounded_up,
@@ -65,6 +66,7 @@ from nfc_tools.lint.analysis.terms import (
     exact_quotient,
     multiply,
     parts_where,
+    split_multiples,
     subtract,
     walk,
 )
@@ -90,6 +92,7 @@ def check(trace: Trace) -> Iterator[Fault]:
         _only_first_tested,
         _only_tile_tested,
         _tested_crosswise,
+        _column_tested_elsewhere,
         _marker_tested_elsewhere,
         _whole_tile_taken,
     ):
@@ -155,6 +158,23 @@ def _is_padding(trace: Trace, access: Access, example: Access, size: Term) -> bo
         return example.mode == "read" and is_choice and size in walk(value.args[0])
     sized_for = sizes_in(*trace.launch.grid)
     return bool(sized_for) and not trace.strided_loops and not sizes_in(size) & sized_for
+
+
+def _column_tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
+    """A block has a thread for each element of the widest row, and this row may be narrower."""
+    tests = {
+        guard.args: access
+        for access in accesses
+        for guard in access.context.guards
+        if guard.op == "<" and guard.args[0].op == "thread" and is_given(guard.args[1])
+    }
+    for (column, width), example in tests.items():
+        is_exact = trace.launch is None or width in trace.launch.block
+        for access in () if is_exact else accesses:
+            rows, within = split_multiples(access.offset, width)
+            is_in_row = rows.flags & BLOCK and within is multiply(column, access.size)
+            if is_in_row and not _is_tested(access, column, THREAD):
+                yield access, site(example, trace.file), "the same index is tested for this access"
 
 
 def _marker_tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:

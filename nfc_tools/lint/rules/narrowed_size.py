@@ -80,6 +80,7 @@ from nfc_tools.lint.rule import Fault
 # What grows with a whole tensor, and not with one of its extents.
 _WHOLE = re.compile(r"^numel$|^n?bytes$|total|batch_stride|stride_batch", re.IGNORECASE)
 _NO_SIZE = re.compile(r"(?:seed|hash|mask|flags?|key|bits|salt|value|epoch|axis|dim|rank|^k)$")
+_OFFSETS = re.compile(r"offset|start|begin|bound|_?ptr$|prefix|^cu_", re.IGNORECASE)
 _WIDEST_ELEMENT = 16
 _STRIDE = re.compile(r"stride|pitch|^ld\w?$", re.IGNORECASE)
 _SIZE = re.compile(r"numel|size|bytes|stride|count|elem|len|total|^n[be]?$|^num", re.IGNORECASE)
@@ -92,15 +93,7 @@ def check(trace: Trace) -> Iterator[Fault]:
         term = cut.value.term
         if cut.how == "cast" and not (vouches(trace) and _is_handed_over(trace, cut)):
             continue
-        is_count = (
-            term.op == "symbol"
-            and term in _element_counts(trace)
-            and not BATCH.search(name_of(term))
-        )
-        is_meant_wide = is_validated(trace, cut, term) or _WHOLE.search(name_of(term))
-        is_count = is_count or bool(is_meant_wide and _is_widened_again(trace, term))
-        is_count = is_count or _is_row_offset(trace, cut) or _is_element_number(trace, cut)
-        is_count = is_count or (vouches(trace) and _is_any_size(trace, term))
+        is_count = _is_meant_wide(trace, cut)
         if (is_count or _is_size(term)) and _may_not_fit(trace, cut):
             yield Fault(
                 cut.node,
@@ -108,6 +101,19 @@ def check(trace: Trace) -> Iterator[Fault]:
                 "keep it in a 64-bit type, or check its range first",
                 severity="warning" if is_count else "advice",
             )
+
+
+def _is_meant_wide(trace: Trace, cut: Narrowing) -> bool:
+    term = cut.value.term
+    if term.op == "symbol" and term in _element_counts(trace) and not BATCH.search(name_of(term)):
+        return True
+    is_whole = is_validated(trace, cut, term) or _WHOLE.search(name_of(term))
+    if is_whole and _is_widened_again(trace, term):
+        return True
+    is_offset = term.op == "load" and _OFFSETS.search(name_of(term))
+    if vouches(trace) and (is_offset or _is_any_size(trace, term)):
+        return True
+    return _is_row_offset(trace, cut) or _is_element_number(trace, cut)
 
 
 def _may_not_fit(trace: Trace, cut: Narrowing) -> bool:

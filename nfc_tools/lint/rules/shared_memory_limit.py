@@ -29,16 +29,20 @@ void launch(float* data, int width) {
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from math import inf
+
+from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import all_of, conjuncts, negate
 from nfc_tools.lint.analysis.events import Declared, Invocation, KernelLaunch
 from nfc_tools.lint.analysis.naming import HEAD, TILING
-from nfc_tools.lint.analysis.promises import is_validated, run_time_caps
+from nfc_tools.lint.analysis.promises import is_validated, run_time_caps, vouches
 from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.shapes import name_of, sizes_in, where_set
 from nfc_tools.lint.analysis.terms import RUNTIME, Term, remembered, walk
 from nfc_tools.lint.analysis.trace import Runs, Trace
+from nfc_tools.lint.analysis.trials import Setting, Trial, Unknown
 from nfc_tools.lint.rule import Fault
 
 _LIMIT = 48 * 1024
@@ -56,9 +60,10 @@ def check(trace: Trace) -> Iterator[Fault]:
             continue
         static = _static_bytes(trace, launch)
         most = Ranges(guards).most(dynamic)
-        if most + static <= _LIMIT or not (
-            dynamic.value or _grows_with_data(trace, launch, dynamic)
-        ):
+        if most + static <= _LIMIT:
+            continue
+        is_reached = dynamic.value or (most < inf and _passes_checks(trace, launch, guards, static))
+        if not is_reached and not _grows_with_data(trace, launch, dynamic):
             continue
         if most <= _LIMIT:
             message = f"with the kernel's {static:,} static bytes, shared memory can pass 48 KiB"
@@ -111,6 +116,18 @@ def _opt_ins(runs: Runs) -> dict[str | None, list[tuple[Trace, Invocation]]]:
         if is_helper or any(name_of(term).endswith(_OPT_IN) for term in terms):
             found[kernel].append((run, call))
     return found
+
+
+def _passes_checks(
+    trace: Trace, launch: KernelLaunch, guards: tuple[Term, ...], static: int
+) -> bool:
+    """Whether the largest sizes that the launcher vouches for take too much."""
+    dynamic = launch.configuration[2].term
+    without_opt_in = replace(launch, context=replace(launch.context, guards=guards))
+    with suppress(Unknown):
+        sizes = Setting(trace, without_opt_in, dynamic).choose({}, others=_LIMIT)
+        return vouches(trace) and Trial(sizes).value(dynamic) + static > _LIMIT
+    return False
 
 
 def _grows_with_data(trace: Trace, launch: KernelLaunch, dynamic: Term) -> bool:

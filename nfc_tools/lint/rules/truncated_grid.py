@@ -109,7 +109,7 @@ def _truncated(trace: Trace, launch: KernelLaunch, floor: Term) -> Iterator[Faul
     elif (
         is_promised
         and _can_be_zero(trace, launch, floor)
-        and all(each.op != "max" for each in walk(*launch.grid))
+        and all(each.op not in ("max", "select") for each in walk(*launch.grid))
     ):
         harm = "a small input gets no block"
     else:
@@ -213,6 +213,10 @@ def _floors(term: Term) -> Iterator[Term]:
         is_hardware = any(_PROCESSORS.match(name) or "max" in name.lower() for name in names)
         if numerator.flags & RUNTIME and not is_padded and not is_hardware:
             yield term
+    elif term.op == "select":
+        # `blocks == 0 ? 1 : blocks`
+        tested = (side for side in term.args[0].args if side in term.args[1:])
+        yield from (floor for side in tested for floor in _floors(side))
     elif term.op == "max" and ONE in term.args:
         yield from _floors(term.args[term.args[0] is ONE])
     elif term.op in ("ceil", "truncate", "min") or (term.op == "sum" and len(term.parts) == 1):

@@ -56,6 +56,7 @@ def check(trace: Trace) -> Iterator[Fault]:
         ops = [term.op for term in sources]
         is_of_group = ops.count("abs") > 1 or any(op in (*_REDUCTIONS, "load") for op in ops)
         is_maximum = "abs" in ops and ("max" in ops or "reduce" in ops) and is_of_group
+        is_maximum = is_maximum or ("after" in ops and any(map(_keeps_larger, sources)))
         if is_maximum and not any(map(_is_floor, sources)) and not _is_tested(trace, sources):
             yield Fault(
                 division.node,
@@ -64,6 +65,12 @@ def check(trace: Trace) -> Iterator[Fault]:
                 called_from(division),
                 cause=trace.function,
             )
+
+
+def _keeps_larger(term: Term) -> bool:
+    """`if (peak < fabsf(x)) extreme = x`, which keeps the sign."""
+    test = term.args[0] if term.op == "select" else term
+    return test.op == "<" and [each.op for each in test.args] == ["carried", "abs"]
 
 
 def _is_floor(term: Term) -> bool:
@@ -83,8 +90,10 @@ def _is_tested(trace: Trace, sources: list[Term]) -> bool:
     maxima = {term for term in sources if term.op in (*_REDUCTIONS, "max", "load")}
     for test in comparisons(branch.condition for branch in trace.all(Branch)):
         for side, other in (test.args, test.args[::-1]):
-            if not other.flags & DATA and not maxima.isdisjoint(
-                sources_of(trace, side, (*_KEEP_ZERO, "abs"))
+            if (
+                not other.flags & DATA
+                and other.op != "carried"
+                and not maxima.isdisjoint(sources_of(trace, side, (*_KEEP_ZERO, "abs")))
             ):
                 return True
     return False

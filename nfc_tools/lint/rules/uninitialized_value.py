@@ -68,6 +68,9 @@ def _unset_shared(trace: Trace) -> Iterator[Fault]:
 
 
 def _fresh_allocations(trace: Trace) -> Iterator[Fault]:
+    # The work of a graph does not run in the order of the code.
+    if any(call.name.startswith("cudaGraph") for call in trace.all(Invocation)):
+        return
     fresh: dict[Term, Invocation] = {}
     for event in trace.events:
         if isinstance(event, KernelLaunch | Invocation):
@@ -88,7 +91,9 @@ def _fresh_allocations(trace: Trace) -> Iterator[Fault]:
             given = [each.term for each in event.arguments]
             given += [event.result] if isinstance(event, Invocation) else []
             for term in walk(*given) if fresh else ():
-                fresh.pop(term, None)
+                # The call to `cudaMalloc` stands for its status, which any check may be given.
+                if name_of(term) not in DEVICE_ALLOCATORS:
+                    fresh.pop(term.args[0] if is_allocated(term) else term, None)
         if isinstance(event, Invocation) and (
             event.name in DEVICE_ALLOCATORS or _EMPTY.fullmatch(event.name)
         ):
@@ -139,11 +144,16 @@ def _unset_locals(trace: Trace) -> Iterator[Fault]:
         # A count that was lost track of may be that of the elements that are set.
         if any(guard.flags & UNSURE for guard in guards):
             continue
-        excluded = _subjects(guards)
         # After a shuffle, the thread that stores has values from those that do not.
-        if any(term.op == "exchange" for term in walk(store.value)):
-            excluded = frozenset(term for term in excluded if term.op != "thread")
-        for variable in _unset(store.value, excluded, set(), is_strict=vouches(trace)):
+        is_gathered = any(term.op == "exchange" for term in walk(store.value))
+        unset = {term.label for term in walk(store.value) if term.op == "undefined"}
+        for declared in (each for each in trace.all(Declared) if each.variable in unset):
+            # What held before the variable was declared has no bearing on whether it is set.
+            excluded = _subjects(set(guards) - set(declared.context.guards))
+            excluded -= {term for term in excluded if term.op == "thread" and is_gathered}
+            variable = declared.variable
+            if variable not in _unset(store.value, excluded, set(), is_strict=vouches(trace)):
+                continue
             yield Fault(
                 variable,
                 f"`{variable.name}` is not set on every path, and then reaches global memory",
@@ -169,16 +179,8 @@ def _unset(
         condition, *arms = term.args
         subjects = _subjects([condition])
         is_open = condition.flags & DATA or condition.flags & (THREAD | RUNTIME) == THREAD | RUNTIME
-        is_search = (
-            is_strict
-            and condition.op == "<"
-            and {"load", "carried"} <= {each.op for each in condition.args}
-        )
-        if (
-            not is_open
-            or (condition.flags & UNSURE and not is_search)
-            or (subjects & excluded and not is_search)
-        ):
+        is_search = is_strict and {each.op for each in condition.args} == {"load", "carried"}
+        if not is_search and (not is_open or condition.flags & UNSURE or subjects & excluded):
             return
         inputs, excluded = tuple(arms), excluded | subjects
     for each in inputs:

@@ -36,7 +36,7 @@ from nfc_tools.lint.analysis.events import Declared, Event, Invocation, KernelLa
 from nfc_tools.lint.analysis.shapes import name_of
 from nfc_tools.lint.analysis.terms import ZERO, Term, remembered, walk
 from nfc_tools.lint.analysis.trace import Runs, Trace
-from nfc_tools.lint.rule import Edit, Fault, File, span_of
+from nfc_tools.lint.rule import Edit, Fault, File, called_from, span_of
 from nfc_tools.source.model import INT, Function, Node, Number, Record, Type, Variable
 
 # How many arguments come before the stream.
@@ -56,6 +56,7 @@ _THRUST_ALGORITHM = re.compile(
 )
 _POLICIES = ("device", "par", "par_nosync")
 _CUB_ALGORITHM = re.compile(r"cub::Device|::Device(?:\w*(?:Sort|Reduce)|Scan|Select|Partition)::")
+_CUB_ALIAS = re.compile(rb"using (\w+) *= *(?:::)?cub::Device")
 _ON_DEVICE = re.compile(r"thrust::device_(?:ptr|vector)$|^device_pointer_cast$")
 _STREAM_MEMBER = re.compile(r"(?:m_|_|get_?|cuda_?)*stream_?", re.IGNORECASE)
 _FRAMEWORK = re.compile(r"(?:at|torch|paddle)::Tensor|.*(?:GPU|CUDA|Cuda)(?:Device)?Context")
@@ -76,7 +77,7 @@ def check(trace: Trace) -> Iterator[Fault]:
                 event.node,
                 f"{what} runs on the default stream, though the function has another",
                 "pass the stream, so that the work stays in order with the caller's",
-                (source,),
+                (source, *called_from(event)),
                 fix=_passing(trace, event, source[0]),
                 cause=_cause(trace, event),
             )
@@ -123,11 +124,11 @@ def _on_default_stream(trace: Trace, event: Event) -> str:
         is_default = pointer(arguments[0].term, ZERO).args[0] in _given_to_streams(trace)
     elif name == "cudaMemcpy" and len(arguments) > 1:
         is_default = _is_unfinished(trace, event, pointer(arguments[1].term, ZERO).args[0])
-    elif _CUB_ALGORITHM.search(name):
+    elif _CUB_ALGORITHM.search(name) or name.partition("::")[0] in _cub_aliases(trace.file):
         # With no storage, CUB only works out how much it needs.
-        is_passed = (
-            any(map(_is_stream, arguments)) or "stream" in trace.file.text(event.node).lower()
-        )
+        written = getattr(event.node, "arguments", ())[-2:]
+        is_named = any("stream" in trace.file.text(each).lower() for each in written)
+        is_passed = is_named or any(map(_is_stream, arguments[2:]))
         is_default = arguments[0].term is not ZERO and not is_passed
     elif (
         name.startswith("thrust::") and len(arguments) > 1 and _is_default_policy(arguments[0].term)
@@ -138,6 +139,11 @@ def _on_default_stream(trace: Trace, event: Event) -> str:
     else:
         return ""
     return f"`{name}`" if is_default else ""
+
+
+@remembered
+def _cub_aliases(file: File) -> set[str]:
+    return {name.decode() for name in _CUB_ALIAS.findall(file.code)}
 
 
 def _is_default_policy(first: Term) -> bool:
