@@ -114,6 +114,7 @@ class _Evidence:
             self._is_wide_row(product) or self._is_thread_number(product)
         )
         sizes = {atom for large in monomials for atom in large if not atom.flags & _SPREAD}
+        is_scaled = is_scaled or self._splits_work(product)
         if (_factors(monomials) < 2 and not is_scaled) or (
             sizes and fits_an_index(product, sizes_in(*sizes), _degree(product.term))
         ):
@@ -174,7 +175,7 @@ class _Evidence:
         if sibling := self._widened_by_launcher.get(product.term):
             return Fault(product.node, message, _HELP, ((sibling, "here it has 64 bits"),))
         is_promised = self._passes_checks(monomials) or (is_global and self._has_wide_twin(product))
-        is_likely = is_spread and (self._splits_work(product) or is_promised)
+        is_likely = self._splits_work(product) or (is_spread and is_promised)
         if vouches(trace) and (is_global or product.term in self.limits):
             # With 64 bits nowhere, the code may be meant for small tensors alone.
             parts = zip(product.term.parts, monomials, strict=True)
@@ -234,7 +235,8 @@ class _Evidence:
 
     def _splits_work(self, product: Product) -> bool:
         """`blockIdx.x * work / gridDim.x` wraps long before its result would."""
-        return product in self._shared_out
+        is_by_block = product in self._shared_out and bool(product.term.flags & BLOCK)
+        return is_by_block and not all(is_few(self._trace, each) for each in sizes_in(product.term))
 
     @cached_property
     def _shared_out(self) -> set[Product]:
