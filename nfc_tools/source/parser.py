@@ -39,6 +39,8 @@ _CAPTURES = re.compile(rb"((?:[(,={};]|return\s)[\s\\]*)\[([&=*\w, ]*)\](?=[\s\\
 _AUTO_CONDITION = re.compile(rb"(if\s*\(\s*(?:const\s+)?)auto(?=\s+\w+\s*=)")
 # nvcc lets a macro stand for a directive.
 _PRAGMA_MACRO = re.compile(rb"(define[ \t]+\w+[ \t])[ \t]*#[ \t]*pragma\b[^\r\n]*")
+# A project's fallback for builds without CUDA would hide its device code.
+_SIDE_MACRO = re.compile(rb"#[ \t]*define[ \t]+__(?:device|global|shared)__[ \t]*(?=\r?\n)")
 # A call to an undeclared function is kept only if its name is unqualified.
 _GLOBAL_CALL = re.compile(rb"::(?<![\w>)]::)(?=\w+\()")
 # clang cannot tell that a member of an unknown or a dependent type is a template.
@@ -135,6 +137,7 @@ def _as_plain_cxx(code: bytes) -> bytes:
     code = _LAUNCH.sub(launch, code)
     code = _AUTO_CONDITION.sub(rb"\1$any", code)
     code = _PRAGMA_MACRO.sub(lambda found: found[1].ljust(len(found[0])), code)
+    code = _SIDE_MACRO.sub(lambda found: b" " * len(found[0]), code)
     code = _GLOBAL_CALL.sub(b"  ", code)
     code = _LAMBDA_SIDE.sub(lambda found: re.sub(rb"\w", b" ", found[0]), code)
     code = _CAPTURES.sub(captures, code)

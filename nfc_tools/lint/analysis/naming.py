@@ -16,7 +16,7 @@ def _any_of(*words: str) -> re.Pattern[str]:
 
 
 # A head, an expert or the like, or one of its extents: a few hundred at most.
-HEAD = _any_of(_HEADS, "rank|radius|^r$")
+HEAD = _any_of(_HEADS, "rank|radius|^r$|rotary|rope")
 # An index of which the tensors have few.
 FEW_ROWS = _any_of(_HEADS, "channel")
 # A count that fits any axis of a grid.

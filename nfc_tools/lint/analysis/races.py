@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from nfc_tools.lint.analysis.algebra import conjuncts
 from nfc_tools.lint.analysis.collisions import Collision, Collisions, Earlier
 from nfc_tools.lint.analysis.events import (
     Access,
@@ -18,6 +19,7 @@ from nfc_tools.lint.analysis.events import (
     nested,
     region_of,
 )
+from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.shapes import name_of
 from nfc_tools.lint.analysis.terms import THREAD, remembered
 from nfc_tools.lint.analysis.trace import Trace
@@ -152,7 +154,7 @@ class _Search:
             own = {
                 access: state for access, state in around.items() if loop in access.context.loops
             }
-            if adds and own:
+            if adds and own and self._may_repeat(loop):
                 wrapped = {access: replace(state, wrapped=loop) for access, state in own.items()}
                 returns = len(self._left["return"])
                 self.follow(loop.body, wrapped, adds=False)
@@ -161,6 +163,9 @@ class _Search:
                 around[access] = replace(state, finished=(*state.finished, loop))
         self._left.update(outer)
         return {**broken, **around}
+
+    def _may_repeat(self, loop: Repeat) -> bool:
+        return Ranges((*loop.context.guards, *conjuncts(loop.condition))).most(loop.counter) > 0
 
     def _check(self, second: Access, pending: Pending) -> None:
         for first, state in pending.items():

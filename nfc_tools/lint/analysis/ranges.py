@@ -16,6 +16,8 @@ from nfc_tools.lint.analysis.terms import (
     Term,
     add,
     axis_of,
+    constant,
+    make,
     polynomial,
     remembered,
     split_multiples,
@@ -153,6 +155,12 @@ def _limits(guard: Term) -> dict[Term, list[tuple[int, Term]]]:
     limits: dict[Term, list[tuple[int, Term]]] = {}
     for left, right in sides:
         excess = add(subtract(left, right), ONE if guard.op in ("<", "!=") else ZERO)
+        quotient = subtract(excess, constant(excess.parts.get((), 0)))
+        if quotient.op == "/" and (divisor := quotient.args[1].value or 0) > 0:
+            # `n / d <= k` is `n < (k + 1) * d`.
+            most = constant((1 - excess.parts.get((), 0)) * divisor)
+            for core, ways in _limits(make("<", quotient.args[0], most)).items():
+                limits.setdefault(core, []).extend(ways)
         parts = (polynomial({atoms: k}) for atoms, k in excess.parts.items())
         for part in dict.fromkeys((excess, left, subtract(ZERO, right), *parts)):
             if part.value is None:

@@ -10,8 +10,9 @@ from math import gcd, lcm, prod
 
 from nfc_tools.lint.analysis.algebra import ORDERINGS
 from nfc_tools.lint.analysis.events import Access, Branch
+from nfc_tools.lint.analysis.naming import HEAD
 from nfc_tools.lint.analysis.promises import is_validated
-from nfc_tools.lint.analysis.shapes import given_for, is_allocated, sizes_in
+from nfc_tools.lint.analysis.shapes import given_for, is_allocated, name_of, sizes_in
 from nfc_tools.lint.analysis.terms import TRIP, Term, multiply, split_multiples, subtract, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.analysis.trials import (
@@ -38,7 +39,8 @@ def past_the_end(trace: Trace, accesses: list[Access]) -> Iterator[tuple[Access,
     for access in list(reversed(patterns.values()))[:_MAX_ACCESSES]:
         with suppress(Unknown):
             setting = Setting(trace, access, access.offset)
-            for size in setting.sizes:
+            # A head's extents come in pairs and in vectors.
+            for size in (each for each in setting.sizes if not HEAD.search(name_of(each))):
                 is_open = is_validated(trace, launch, size) and _is_open(
                     trace, access, setting, size
                 )
@@ -56,7 +58,7 @@ def _is_open(trace: Trace, access: Access, setting: Setting, size: Term) -> bool
     driven = (positions_in(*tests) | spans) & positions_in(access.offset)
     if not driven or _is_rounded(size, access.offset, *tests):
         return False
-    if _element_size(access) == (access.size.value or 1):
+    if element_size(access) == (access.size.value or 1):
         for test in (each for each in tests if each.op == "<" and each.args[1] is size):
             rest = subtract(access.offset, multiply(access.size, test.args[0]))
             if () not in rest.parts and not rest.flags & TRIP and not driven & positions_in(rest):
@@ -109,7 +111,7 @@ def _overrun_at(trace: Trace, access: Access, setting: Setting, size: Term) -> i
     turns = {subtract(each.offset, access.offset).value for each in twins} - {None}
     grown = (two - one) * (access.size.value or 1) * len(turns)
     # What grows by less than an element is a result for each tile, or is packed.
-    if not 0 < one < two or grown % (tile * _element_size(access)):
+    if not 0 < one < two or grown % (tile * element_size(access)):
         return 0
     # An array that is not read to its very end is still no shorter than its size.
     extra = max(2 * one - two, 0)
@@ -122,6 +124,8 @@ def _into_next_row(access: Access, setting: Setting, size: Term) -> int:
     pitches = [k for atoms, k in rows.parts.items() if len(atoms) == 1 and positions_in(*atoms)]
     if not pitches or () in rows.parts or sizes_in(within) or not access.size.value:
         return 0
+    if positions_in(rows) & positions_in(within):
+        return 0
     # Several rows may make up one record.
     pitch = gcd(*rows.parts.values())
     tried = (setting.choose({size: each}) for each in _WIDTHS)
@@ -130,7 +134,7 @@ def _into_next_row(access: Access, setting: Setting, size: Term) -> int:
     return found[0] if len(found) == len(_WIDTHS) else 0
 
 
-def _element_size(access: Access) -> int:
+def element_size(access: Access) -> int:
     """That of the array as it is declared, which a vector access takes several of."""
     label, width = access.base.label, access.size.value or 1
     element = label.type.element if isinstance(label, Variable) else None

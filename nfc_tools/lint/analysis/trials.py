@@ -194,7 +194,7 @@ def _opaque(term: Term) -> list[Term]:
 
 
 def _is_lost(leaf: Term) -> bool:
-    return leaf.op in ("after", "call", "template") or leaf.flags & (DATA | UNSURE) == UNSURE
+    return leaf.op in ("after", "call", "template") or bool(leaf.flags & UNSURE)
 
 
 def _near(wanted: int, least: float, most: float) -> Iterable[int]:

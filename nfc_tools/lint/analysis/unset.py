@@ -112,7 +112,7 @@ def _in_a_gap(
     block = Block(trace, EQUAL_UNKNOWNS, has_all_threads=True)
     written: set[int] = set()
     for write in writes:
-        places = _places(trace, block, write, [g for g in write.context.guards if is_exact(g)])
+        places = _places(trace, block, write, list(filter(is_exact, trace.own_guards(write))))
         if places is None:
             return
         written.update(places)

@@ -65,7 +65,7 @@ def _is_checked(launch: KernelLaunch, extent: Term) -> bool:
     """Against a limit that is only known at run time, such as `maxGridSize`."""
     limits = [guard.args[1] for guard in launch.context.guards if guard.args[0] is extent]
     limits += extent.args if extent.op == "min" else ()
-    is_by_hardware = any(re.search("Processor|SM", name_of(size)) for size in sizes_in(extent))
+    is_by_hardware = any(re.search("Processor|SM|MaxGrid", name_of(each)) for each in walk(extent))
     return is_by_hardware or any("max" in name_of(size).lower() for size in sizes_in(*limits))
 
 

@@ -49,7 +49,7 @@ from nfc_tools.lint.analysis.shapes import (
     scale_within,
     sizes_in,
 )
-from nfc_tools.lint.analysis.tails import is_padded, past_the_end
+from nfc_tools.lint.analysis.tails import element_size, is_padded, past_the_end
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
@@ -248,7 +248,7 @@ def _only_first_tested(trace: Trace, accesses: list[Access]) -> Iterator[Suspect
             scale = scale_within(access.offset, index) or access.size
             rest = subtract(access.offset, multiply(index, scale if scale.value else access.size))
             # Vector kernels mostly take a whole number of vectors for granted.
-            if scale.value and is_validated(trace, access, size):
+            if (scale.value or 0) >= element_size(access) and is_validated(trace, access, size):
                 rest = add(rest, subtract(access.size, scale))
             takes_several = gcd(*index.parts.values()) > 1 or _has_gaps(trace, index)
             if (

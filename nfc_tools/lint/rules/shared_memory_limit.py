@@ -137,6 +137,9 @@ def _grows_with_data(trace: Trace, launch: KernelLaunch, dynamic: Term) -> bool:
         if size.op != "call" or size.label in ("size", "numel")
         if not _WORKED_OUT.search(name_of(size))
     }
+    # A loop may have shrunk a factor until the size fits.
+    if any(size.op == "after" and len(size.args) == 1 for size in sizes):
+        return False
     # The most that a kernel may opt in to is no limit for one that does not.
     caps = (map(name_of, walk(cap)) for cap in run_time_caps(launch, *sizes))
     is_capped = any(not any(name.endswith("Optin") for name in names) for names in caps)

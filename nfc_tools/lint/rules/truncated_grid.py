@@ -231,7 +231,10 @@ def _has_remainder_handled(trace: Trace, launch: KernelLaunch, floor: Term) -> b
     terms = [value.term for other in others for value in other.arguments]
     terms += [branch.condition for branch in trace.all(Branch)]
     for run in trace.kernel_traces(launch):
-        terms += [loop.condition for loop in run.all(Repeat) if run.launch is launch]
+        if run.launch is launch:
+            terms += [loop.condition for loop in run.all(Repeat)]
+            tests = walk(*(branch.condition for branch in run.all(Branch)))
+            terms += [each for each in tests if each.op == "%"]
     for term in walk(*terms):
         scaled = (atoms for atoms, k in term.parts.items() if len(atoms) > 1 or abs(k) > 1)
         is_rounded = not term.flags & BLOCK and any(floor in atoms for atoms in scaled)

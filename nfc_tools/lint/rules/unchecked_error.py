@@ -2,7 +2,7 @@
 
 The rule warns where a function that returns a `cudaError_t` drops the status of an allocation, a
 copy or a launch, and so reports success after a failure. It also warns of an unchecked
-allocation in a function that checks other calls, and of any unchecked call if that returns a
+allocation in a function that checks other calls, and of an unchecked copy if that returns a
 `bool`. Elsewhere the caller may check, so a dropped status is advice.
 
 Wrong:
@@ -41,6 +41,7 @@ _SEES_LAST_ERROR = re.compile(
 )
 # What follows cannot work if one of these has failed.
 _IS_FATAL = re.compile(r"cudaMalloc|cudaHostAlloc")
+_MOVES_DATA = re.compile(rf"{_IS_FATAL.pattern}|cudaMem")
 _SYNCHRONISES = re.compile(r"cuda(?:Device|Stream)Synchronize")
 
 
@@ -50,18 +51,14 @@ def check(trace: Trace) -> Iterator[Fault]:
     severity: Severity = "warning" if trace.function.result.name == "cudaError" else "advice"
     calls = [call for call in trace.all(Invocation) if call.is_discarded and not call.context.calls]
     is_careful = trace.function.name != "main" and _checks_others(trace)
-    has_verdict = trace.function.result.kind == "bool"
+    matters = _MOVES_DATA if trace.function.result.kind == "bool" else _IS_FATAL
     for call in (each for each in calls if _CAN_FAIL.fullmatch(each.name)):
         message = f"the status that `{call.name}` returns is dropped"
         yield Fault(
             call.node,
             message,
             "check it, or return it",
-            severity=(
-                "warning"
-                if is_careful and (has_verdict or _IS_FATAL.match(call.name))
-                else severity
-            ),
+            severity=("warning" if is_careful and matters.match(call.name) else severity),
             cause=trace.function,
         )
     dropped = {call.node for call in calls}

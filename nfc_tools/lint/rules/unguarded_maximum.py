@@ -27,9 +27,9 @@ __global__ void normalise(float* data) {
 from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import comparisons
-from nfc_tools.lint.analysis.events import Branch, Division
+from nfc_tools.lint.analysis.events import Branch, Division, Invocation
 from nfc_tools.lint.analysis.shapes import sources_of
-from nfc_tools.lint.analysis.terms import DATA, Term
+from nfc_tools.lint.analysis.terms import DATA, Term, make
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, called_from
 
@@ -57,6 +57,7 @@ def check(trace: Trace) -> Iterator[Fault]:
         is_of_group = ops.count("abs") > 1 or any(op in (*_REDUCTIONS, "load") for op in ops)
         is_maximum = "abs" in ops and ("max" in ops or "reduce" in ops) and is_of_group
         is_maximum = is_maximum or ("after" in ops and any(map(_keeps_larger, sources)))
+        is_maximum = is_maximum and not _is_capped(trace, division)
         if is_maximum and not any(map(_is_floor, sources)) and not _is_tested(trace, sources):
             yield Fault(
                 division.node,
@@ -65,6 +66,13 @@ def check(trace: Trace) -> Iterator[Fault]:
                 called_from(division),
                 cause=trace.function,
             )
+
+
+def _is_capped(trace: Trace, division: Division) -> bool:
+    """`fminf(448.f / peak, FLT_MAX)`, which has no zero over zero."""
+    quotient = make("real/", division.dividend.term, division.divisor.term)
+    caps = (call.result for call in trace.all(Invocation) if call.result.op == "min")
+    return not division.dividend.term.flags & DATA and any(quotient in cap.args for cap in caps)
 
 
 def _keeps_larger(term: Term) -> bool:

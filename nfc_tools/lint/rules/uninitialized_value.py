@@ -32,9 +32,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from nfc_tools.lint.analysis.algebra import comparisons
-from nfc_tools.lint.analysis.events import Access, Declared, Invocation, KernelLaunch
+from nfc_tools.lint.analysis.events import Access, Declared, Invocation, KernelLaunch, Repeat
 from nfc_tools.lint.analysis.promises import vouches
-from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, is_allocated, name_of
+from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, is_allocated, name_of, sizes_in
 from nfc_tools.lint.analysis.terms import DATA, RUNTIME, THREAD, UNSURE, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.analysis.unset import unset_shared
@@ -151,6 +151,9 @@ def _unset_locals(trace: Trace) -> Iterator[Fault]:
             # What held before the variable was declared has no bearing on whether it is set.
             excluded = _subjects(set(guards) - set(declared.context.guards))
             excluded -= {term for term in excluded if term.op == "thread" and is_gathered}
+            # A loop that stops at the same size may keep to the elements that are set.
+            loops = (each for each in trace.between(declared, store) if isinstance(each, Repeat))
+            excluded |= sizes_in(*(each.condition for each in loops))
             variable = declared.variable
             if variable not in _unset(store.value, excluded, set(), is_strict=vouches(trace)):
                 continue

@@ -29,7 +29,7 @@ from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.events import Division, Invocation
 from nfc_tools.lint.analysis.shapes import sources_of
-from nfc_tools.lint.analysis.terms import DATA, RUNTIME, Term, flags_of
+from nfc_tools.lint.analysis.terms import DATA, Term
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
@@ -63,6 +63,7 @@ def check(trace: Trace) -> Iterator[Fault]:
 
 def _is_raw(trace: Trace, exponent: Term) -> bool:
     sources = [each for each in sources_of(trace, exponent, _SCALING) if each.flags & DATA]
-    parts = (part for term in sources if term.op == "sum" for part in term.parts.items())
-    is_negated = any(k < 0 and flags_of(atoms) & RUNTIME for atoms, k in parts)
+    # The `-INFINITY` of a masked element is chosen, and not added or multiplied by.
+    operands = (each for term in sources if term.op.startswith("real") for each in term.args)
+    is_negated = any(k < 0 for term in (*sources, *operands) for k in term.parts.values())
     return bool(sources) and not is_negated and all(term.op in _UNBOUNDED for term in sources)
