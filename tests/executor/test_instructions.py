@@ -192,6 +192,7 @@ case(
     lambda a, b: b * b,
 )
 case("mul.ftz.f32 %0, %1, 0f3F800000;", "f32 f32", lambda a: np.where(abs(a) < 2.0**-126, 0, a))
+case("div.approx.f32", "f32 f32 f32", lambda a, b: np.where(abs(b) > 2.0**126, a * 0, a / b))
 case("sqrt.rn.f32", "f32 f32", np.sqrt)
 case("max.f32", "f32 f32 f32", np.fmax)
 case("min.NaN.f16", "f16 f16 f16", np.minimum)

@@ -1,5 +1,6 @@
 """Floating-point arithmetic. An approximate instruction gives a result within its stated error."""
 
+import math
 from collections.abc import Callable
 
 from nfc_tools.executor.device import numbers
@@ -76,7 +77,16 @@ def add(op: Operation) -> None:
 
 @instruction("mul div", f"{_ROUNDING} sat approx full", "float")
 def multiply(op: Operation) -> None:
-    _apply(op, lambda left, right: op.code.binary(f"f{op.opcode}", left, right))
+    code = op.code
+
+    def compute(left: Value, right: Value) -> Value:
+        if op.has("approx"):
+            # A GPU multiplies by the reciprocal, which it flushes to zero if that is subnormal.
+            is_huge = code.compare("ogt", code.intrinsic("fabs", right), 2.0**126)
+            right = code.select(is_huge, code.binary("fmul", right, math.inf), right)
+        return code.binary(f"f{op.opcode}", left, right)
+
+    _apply(op, compute)
 
 
 @instruction("fma mad", f"{_ROUNDING} sat relu", "float")
