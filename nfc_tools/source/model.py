@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 
 class Span(Struct, frozen=True):
@@ -308,6 +309,10 @@ class Assembly(Node, eq=False):
 
 def operands_of(node: Expression) -> list[Expression]:
     """The expressions directly inside `node`."""
-    fields = (getattr(node, name) for name in node.__struct_fields__)
-    parts = (part for each in fields for part in (each if isinstance(each, tuple) else (each,)))
-    return [part for part in parts if isinstance(part, Expression)]
+    found: list[Expression] = []
+    for each in astuple(node)[1:]:
+        if isinstance(each, Expression):
+            found.append(each)
+        elif isinstance(each, tuple):
+            found += [part for part in each if isinstance(part, Expression)]
+    return found

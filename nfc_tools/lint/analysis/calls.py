@@ -153,7 +153,7 @@ class Calls(Library):
 
     def _callee(self, node: model.Call) -> tuple[Term, Place | None]:
         if node.receiver is None:
-            if not isinstance(node.callee, model.Name):
+            if isinstance(node.callee, FunctionName):
                 return self.evaluate(node.callee).term, None
             called = self.place(node.callee)
             if called.type.record and (methods := called.type.record.methods("operator()")):

@@ -119,6 +119,10 @@ class Ranges:
             return _hull((self._if(args[0], args[1]), self._if(negate(args[0]), args[2])))
         if op in ("same", "truncate"):
             return self.of(args[0])
+        if op == "/" and args[1].flags and (split := split_multiples(*args))[0].value == 1:
+            # `(budget + n - 1) / n` does not grow with `n`.
+            low, high = _arithmetic(op, self.of(split[1]), self.of(args[1]))
+            return low + (self.of(split[1])[0] >= 0), high + 1
         if op in ("/", "%", "&", ">>", "^", "|", "<<"):
             return _arithmetic(op, self.of(args[0]), self.of(args[1]))
         if op == "after" and len(args) == 2:

@@ -13,7 +13,7 @@ from nfc_tools.lint.analysis.events import Access, Branch
 from nfc_tools.lint.analysis.naming import HEAD
 from nfc_tools.lint.analysis.promises import is_validated
 from nfc_tools.lint.analysis.shapes import given_for, is_allocated, name_of, sizes_in
-from nfc_tools.lint.analysis.terms import TRIP, Term, multiply, split_multiples, subtract, walk
+from nfc_tools.lint.analysis.terms import TRIP, Term, add, multiply, split_multiples, subtract, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.analysis.trials import (
     STRIDING_BLOCKS,
@@ -122,8 +122,13 @@ def _into_next_row(access: Access, setting: Setting, size: Term) -> int:
     """As `row[c + 1]` does for every `c` below the width."""
     rows, within = split_multiples(access.offset, size)
     pitches = [k for atoms, k in rows.parts.items() if len(atoms) == 1 and positions_in(*atoms)]
-    if not pitches or () in rows.parts or sizes_in(within) or not access.size.value:
+    if not pitches or sizes_in(within) or not access.size.value:
         return 0
+    if start := rows.parts.get(()):
+        # Only an index that counts down from the width stays in its row.
+        if any(k > 0 for atoms, k in within.parts.items() if atoms):
+            return 0
+        within = add(within, size, start)
     if positions_in(rows) & positions_in(within):
         return 0
     # Several rows may make up one record.

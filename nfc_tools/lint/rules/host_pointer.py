@@ -32,7 +32,7 @@ from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import pointer
 from nfc_tools.lint.analysis.events import Invocation, KernelLaunch, Value
-from nfc_tools.lint.analysis.shapes import is_allocated, name_of
+from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, is_allocated, name_of
 from nfc_tools.lint.analysis.terms import ZERO
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
@@ -89,6 +89,14 @@ def _references(trace: Trace) -> Iterator[Fault]:
 
 def _copies(trace: Trace) -> Iterator[Fault]:
     launched = {value.term for launch in trace.all(KernelLaunch) for value in launch.arguments}
+    # Where `cudaMalloc` puts the pointer that it makes.
+    allocations = (each for each in trace.all(Invocation) if each.name in DEVICE_ALLOCATORS)
+    results = {
+        value.term
+        for call in allocations
+        for value in call.arguments[:1]
+        if value.term.op == "symbol"
+    }
     for call in trace.all(Invocation):
         if call.name in ("cudaMemset", "cudaMemsetAsync"):
             sides: tuple[str, ...] = ("device",)
@@ -99,7 +107,7 @@ def _copies(trace: Trace) -> Iterator[Fault]:
         for role, wanted, value in zip(_ROLES, sides, call.arguments, strict=False):
             is_given_to_kernel = value.term.op in ("symbol", "field") and value.term in launched
             side = _side(value) or ("device" if is_given_to_kernel else wanted)
-            if len(sides) > 1 and _is_pinned(value):
+            if value.term in results or (len(sides) > 1 and _is_pinned(value)):
                 side = "host"
             if side != wanted:
                 message = f"the {role} is {side} memory, but `{call.name}` needs {wanted} memory"

@@ -66,6 +66,7 @@ from nfc_tools.lint.analysis.terms import (
     ZERO,
     Term,
     add,
+    atoms_of,
     polynomial,
     walk,
 )
@@ -82,8 +83,10 @@ _VECTOR = re.compile(r"\w+[24]")
 def check(trace: Trace) -> Iterator[Fault]:
     for cast in trace.all(Reinterpretation):
         element = cast.source.type.element
-        # The host reads at any address, so only a vector, which is for a kernel, counts there.
-        if not trace.on_device and not _VECTOR.fullmatch(cast.target.name):
+        # The host reads at any address, so only what is for a kernel counts there.
+        if not (
+            trace.on_device or _VECTOR.fullmatch(cast.target.name) or _is_launched(trace, cast)
+        ):
             continue
         alignment = cast.target.alignment
         # A template's element is narrower than the vector that it is cast to.
@@ -101,6 +104,11 @@ def check(trace: Trace) -> Iterator[Fault]:
             cause = trace.file if is_habit else (trace.function, base, found[0])
             message = f"`{cast.target.name}` needs {alignment}-byte alignment, but {found[0]}"
             yield Fault(site(cast, trace.file), message, found[1], severity=found[2], cause=cause)
+
+
+def _is_launched(trace: Trace, cast: Reinterpretation) -> bool:
+    given = (value.term for launch in trace.all(KernelLaunch) for value in launch.arguments)
+    return vouches(trace) and cast.source.term in given
 
 
 def _where_used(trace: Trace, cast: Reinterpretation) -> Reinterpretation:
@@ -156,6 +164,12 @@ def _reason(
         return f"the offset of thread {thread} is not a multiple of that", advice, "warning"
     sizes = sizes_in(loose)
     if not sizes or value is not None or is_divisibility_known(guards, loose):
+        return None
+    # A count of vectors may be made zero where the start does not suit them.
+    if any(
+        term.op == "select" and is_divisibility_known(term.args[:1], loose)
+        for term in walk(*guards)
+    ):
         return None
     if base.op == "dynamic" and not loose.flags & (THREAD | TRIP):
         # Vector kernels mostly take a whole number of vectors for granted.
@@ -265,6 +279,6 @@ def _handles_remainders(trace: Trace, sizes: set[Term]) -> bool:
     for loop in trace.all(Repeat):
         for first, _ in loop.strides.values():
             rounded = (term for term in walk(first.term) if term.op in ("/", "%", "&"))
-            if any(term.args[0] in sizes and term.args[1].value for term in rounded):
+            if any(sizes & set(atoms_of(term.args[0])) and term.args[1].value for term in rounded):
                 return True
     return False

@@ -71,6 +71,7 @@ from nfc_tools.lint.analysis.terms import (
     atoms_of,
     flags_of,
     multiply,
+    polynomial,
     remembered,
     walk,
 )
@@ -111,7 +112,11 @@ def _is_meant_wide(trace: Trace, cut: Narrowing) -> bool:
     if is_whole and _is_widened_again(trace, term):
         return True
     is_offset = term.op == "load" and _OFFSETS.search(name_of(term))
-    if vouches(trace) and (is_offset or _is_any_size(trace, term)):
+    # What is left after a block's start is as large as the whole, in the first block.
+    whole = polynomial(
+        {atoms: k for atoms, k in term.parts.items() if k > 0 or not flags_of(atoms) & BLOCK}
+    )
+    if vouches(trace) and (is_offset or _is_any_size(trace, whole)):
         return True
     return _is_row_offset(trace, cut) or _is_element_number(trace, cut)
 
@@ -157,7 +162,9 @@ def _is_any_size(trace: Trace, term: Term) -> bool:
     is_plain = all(each.op in ("symbol", "field", "load", "after") for each in sizes)
     is_plain = is_plain and not any(_NO_SIZE.search(name_of(each)) for each in sizes)
     is_growing = all(k > 0 for atoms, k in term.parts.items() if atoms)
-    return is_plain and is_growing and not all(is_few(trace, each) for each in sizes)
+    return (
+        bool(sizes) and is_plain and is_growing and not all(is_few(trace, each) for each in sizes)
+    )
 
 
 def _is_element_number(trace: Trace, cut: Narrowing) -> bool:

@@ -92,8 +92,10 @@ def _fresh_allocations(trace: Trace) -> Iterator[Fault]:
             given += [event.result] if isinstance(event, Invocation) else []
             for term in walk(*given) if fresh else ():
                 # The call to `cudaMalloc` stands for its status, which any check may be given.
-                if name_of(term) not in DEVICE_ALLOCATORS:
-                    fresh.pop(term.args[0] if is_allocated(term) else term, None)
+                if term.op == "result" and is_allocated(term):
+                    fresh.pop(term.args[0], None)
+                elif term.op == "call" and term.label not in DEVICE_ALLOCATORS:
+                    fresh.pop(term, None)
         if isinstance(event, Invocation) and (
             event.name in DEVICE_ALLOCATORS or _EMPTY.fullmatch(event.name)
         ):

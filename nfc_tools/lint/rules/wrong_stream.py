@@ -135,7 +135,11 @@ def _on_default_stream(trace: Trace, event: Event) -> str:
     ):
         is_default = True
     elif _THRUST_ALGORITHM.fullmatch(name):
-        is_default = _starts_on_device(trace, arguments[0])
+        # An iterator that counts or repeats goes wherever the others are.
+        is_made_up = name_of(arguments[0].term).endswith("_iterator")
+        is_default = any(
+            _is_on_device(trace, each) for each in arguments[: None if is_made_up else 1]
+        )
     else:
         return ""
     return f"`{name}`" if is_default else ""
@@ -151,7 +155,7 @@ def _is_default_policy(first: Term) -> bool:
     return name_of(first).removeprefix("thrust::").removeprefix("cuda::") in _POLICIES
 
 
-def _starts_on_device(trace: Trace, first: Value) -> bool:
+def _is_on_device(trace: Trace, first: Value) -> bool:
     owners = (each for each in trace.all(Declared) if first.term.args[:1] == (each.value.term,))
     names = [first.type.name, *(each.variable.type.name for each in owners)]
     return any(map(_ON_DEVICE.search, (*names, *map(name_of, walk(first.term)))))
