@@ -1,6 +1,7 @@
 """What a symbolic run knows of CUDA's intrinsics and of common libraries, by name."""
 
 import re
+from functools import partial, reduce
 
 from nfc_tools.lint.analysis.algebra import apply, is_unset, truth
 from nfc_tools.lint.analysis.events import Exit, Reach, Value, space_of
@@ -94,6 +95,8 @@ class Library(Groups):
         if op := _MATH.get(name):
             if op in ("min", "max") and len(arguments) == 2:
                 return Value(apply(op, *terms), common_type(first.type, arguments[1].type))
+            if op in ("min", "max") and first.term.op == "list" and first.term.args:
+                return Value(reduce(partial(apply, op), first.term.args), UNKNOWN)
             if op not in ("min", "max"):
                 return Value(make(op, first.term), INT if op == "popcount" else first.type)
         if name == "clamp" and len(terms) == 3:

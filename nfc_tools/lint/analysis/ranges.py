@@ -159,11 +159,8 @@ def _limits(guard: Term) -> dict[Term, list[tuple[int, Term]]]:
     limits: dict[Term, list[tuple[int, Term]]] = {}
     for left, right in sides:
         excess = add(subtract(left, right), ONE if guard.op in ("<", "!=") else ZERO)
-        quotient = subtract(excess, constant(excess.parts.get((), 0)))
-        if quotient.op == "/" and (divisor := quotient.args[1].value or 0) > 0:
-            # `n / d <= k` is `n < (k + 1) * d`.
-            most = constant((1 - excess.parts.get((), 0)) * divisor)
-            for core, ways in _limits(make("<", quotient.args[0], most)).items():
+        for implied in _implied(excess):
+            for core, ways in _limits(implied).items():
                 limits.setdefault(core, []).extend(ways)
         parts = (polynomial({atoms: k}) for atoms, k in excess.parts.items())
         for part in dict.fromkeys((excess, left, subtract(ZERO, right), *parts)):
@@ -171,6 +168,16 @@ def _limits(guard: Term) -> dict[Term, list[tuple[int, Term]]]:
                 core, factor, _ = _normalised(part)
                 limits.setdefault(core, []).append((factor, add(excess, core, -factor)))
     return limits
+
+
+def _implied(excess: Term) -> list[Term]:
+    """What `excess <= 0` says of the operands of a quotient or a maximum."""
+    most = -excess.parts.get((), 0)
+    term = add(excess, constant(most))
+    if term.op == "/" and (divisor := term.args[1].value or 0) > 0:
+        return [make("<", term.args[0], constant((most + 1) * divisor))]
+    operands = term.args if term.op == "max" else ()
+    return [make("<=", each, constant(most)) for each in operands if each.value is None]
 
 
 @remembered

@@ -12,8 +12,19 @@ from nfc_tools.lint.analysis.algebra import ORDERINGS
 from nfc_tools.lint.analysis.events import Access, Branch
 from nfc_tools.lint.analysis.naming import HEAD
 from nfc_tools.lint.analysis.promises import is_validated
-from nfc_tools.lint.analysis.shapes import given_for, is_allocated, name_of, sizes_in
-from nfc_tools.lint.analysis.terms import TRIP, Term, add, multiply, split_multiples, subtract, walk
+from nfc_tools.lint.analysis.shapes import given_for, is_allocated, name_of, rounded_up, sizes_in
+from nfc_tools.lint.analysis.terms import (
+    BLOCK,
+    TRIP,
+    Term,
+    add,
+    axis_of,
+    flags_of,
+    multiply,
+    split_multiples,
+    subtract,
+    walk,
+)
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.analysis.trials import (
     STRIDING_BLOCKS,
@@ -80,7 +91,7 @@ def _is_rounded(size: Term, *terms: Term) -> bool:
 
 
 def is_padded(trace: Trace, access: Access) -> bool:
-    """Whether this fills in past the data, or the launcher has allocated whole tiles."""
+    """Whether this fills in past the data, or the array holds whole tiles."""
     value = access.value
     if access.mode == "write" and value.op == "select" and value.args[0].op in ORDERINGS:
         is_by_position = positions_in(value.args[0]) & positions_in(access.offset)
@@ -90,11 +101,26 @@ def is_padded(trace: Trace, access: Access) -> bool:
         is_meant |= not sizes_in(access.offset) <= sizes_in(*trace.own_guards(access), value)
         if is_by_position and is_meant and any(not arm.flags for arm in value.args[1:]):
             return True
+    if _is_laid_out_by_tiles(trace, access):
+        return True
     array = given_for(trace, access.base)
     if array is None or not is_allocated(array):
         return False
     length = array.args[0].args[1:2]
     return any(_is_rounded(size, *length) for size in sizes_in(*length))
+
+
+def _is_laid_out_by_tiles(trace: Trace, access: Access) -> bool:
+    """Whether the array's rows are as long as the rounded-up grid is wide."""
+    if trace.launch is None:
+        return False
+    axes = zip("xyz", trace.launch.grid, strict=True)
+    rounded = {axis: extent for axis, extent in axes if rounded_up(extent)}
+    pitches = (atom for atoms in access.offset.parts if flags_of(atoms) & BLOCK for atom in atoms)
+    return any(
+        atom in rounded.values() or (atom.op == "grid_size" and axis_of(atom)[0] in rounded)
+        for atom in pitches
+    )
 
 
 def _overrun_at(trace: Trace, access: Access, setting: Setting, size: Term) -> int:

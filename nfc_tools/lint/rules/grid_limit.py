@@ -42,6 +42,9 @@ _TILE = 8
 
 def check(trace: Trace) -> Iterator[Fault]:
     for launch in distinct(trace, lambda each: each.grid):
+        # A cooperative grid is no larger than the device can hold at once.
+        if "Cooperative" in getattr(getattr(launch.node, "callee", None), "name", ""):
+            continue
         _, y, z = launch.grid
         for axis, extent, other in (("y", y, z), ("z", z, y)):
             # A whole dim3 that comes from elsewhere says nothing about its extents.

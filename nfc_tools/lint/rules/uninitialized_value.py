@@ -38,8 +38,8 @@ from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, is_allocated, name
 from nfc_tools.lint.analysis.terms import DATA, RUNTIME, THREAD, UNSURE, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.analysis.unset import unset_shared
-from nfc_tools.lint.rule import Fault, site
-from nfc_tools.source.model import Variable
+from nfc_tools.lint.rule import Fault, site, span_of
+from nfc_tools.source.model import Span, Variable
 
 _EMPTY = re.compile(r"(?:at|torch|paddle)::empty(?:_like)?|new_empty")
 _LOOKS_ONLY = re.compile(r"(?:mutable_)?data(?:_ptr)?|size|stride|numel|scalar_type|options|device")
@@ -157,6 +157,8 @@ def _unset_locals(trace: Trace) -> Iterator[Fault]:
             loops = (each for each in trace.between(declared, store) if isinstance(each, Repeat))
             excluded |= sizes_in(*(each.condition for each in loops))
             variable = declared.variable
+            if _has_lost_initializer(trace, variable):
+                continue
             if variable not in _unset(store.value, excluded, set(), is_strict=vouches(trace)):
                 continue
             yield Fault(
@@ -165,6 +167,12 @@ def _unset_locals(trace: Trace) -> Iterator[Fault]:
                 "give it a value where it is declared",
                 ((store.node, "it is stored here"),),
             )
+
+
+def _has_lost_initializer(trace: Trace, variable: Variable) -> bool:
+    """clang keeps a declaration whose initialiser it cannot parse."""
+    span = span_of(variable)
+    return trace.file.text(Span(span.path, span.end, span.end + 40)).lstrip().startswith("=")
 
 
 def _unset(
