@@ -50,16 +50,13 @@ def past_the_end(trace: Trace, accesses: list[Access]) -> Iterator[tuple[Access,
     for access in list(reversed(patterns.values()))[:_MAX_ACCESSES]:
         with suppress(Unknown):
             setting = Setting(trace, access, access.offset)
-            # A head's extents come in pairs and in vectors.
-            for size in (each for each in setting.sizes if not HEAD.search(name_of(each))):
-                is_open = is_validated(trace, launch, size) and _is_open(
-                    trace, access, setting, size
-                )
-                if is_open and (
-                    value := _overrun_at(trace, access, setting, size)
-                    or _into_next_row(access, setting, size)
-                ):
-                    yield access, size, value
+            for size in setting.sizes:
+                # A head's extents come in pairs and in vectors.
+                is_any = is_validated(trace, launch, size) and not HEAD.search(name_of(size))
+                if is_any and _is_open(trace, access, setting, size):
+                    value = _overrun_at(trace, access, setting, size)
+                    if value := value or _into_next_row(access, setting, size):
+                        yield access, size, value
 
 
 def _is_open(trace: Trace, access: Access, setting: Setting, size: Term) -> bool:

@@ -2,8 +2,8 @@
 
 The rule warns where the code shows that 64 bits were meant: the product is widened only after it
 has been computed, a product like it is widened elsewhere, or a factor was cut down from 64 bits. It
-also warns where the launcher's own range checks let the product wrap. Any other product of runtime
-sizes that offsets global memory is advice.
+also warns where the launcher's own checks let the product wrap. Any other product of runtime sizes
+that offsets global memory is advice.
 
 Products that checks in the function or its launcher keep below 2^31 are not reported. `--fix`
 widens a product that is assigned straight to a 64-bit variable.

@@ -1,8 +1,8 @@
 """A PyTorch entry point launches on the current device, which need not be its tensors' device.
 
-The rule warns where the function is an entry point, which the file exports to Python or which
-checks `is_cuda()`, and where other launchers in the file have a guard. Elsewhere the caller may
-hold the guard, so it is advice.
+The rule warns where the function is an entry point, which the file exports to Python, or which
+checks `is_cuda()` or returns a status for bad sizes; and where other launchers in the file have a
+guard. Elsewhere the caller may hold the guard, so it is advice.
 
 Wrong:
 

@@ -3,8 +3,9 @@
 The rule warns where a launcher takes a 64-bit count of elements, sizes its grid for it, and hands
 it to a 32-bit parameter; and where it cuts a size that it has checked, or that of a whole tensor,
 and its kernel widens it again. In a kernel it finds a 32-bit grid-stride loop over a 64-bit count,
-and a row's 64-bit offset kept in 32 bits. Any other size or stride that is narrowed without a cast
-or a range check is advice.
+and a thread's number or a row's 64-bit offset kept in 32 bits. Under a launcher that checks its
+sizes and returns a status, any size that is cut with no range check is a warning. Elsewhere it is
+advice, unless it is cast.
 
 Wrong:
 

@@ -2,9 +2,9 @@
 
 The rule warns where the kernel tests its index, and so expects a partial tile, and where the
 launcher checks the size but not its divisibility. It also finds a quotient that can be rounded down
-to zero and is then divided by, and a grid that counts on larger tiles than the kernel takes. A
-divisibility check or a launch for the remainder settles the matter. Other truncating divisions are
-advice.
+to zero and is then divided by, a block's share that is rounded down, and a grid that counts on
+larger tiles than the kernel takes. A divisibility check, or code for the remainder, settles the
+matter. Other truncating divisions are advice.
 
 Wrong:
 
