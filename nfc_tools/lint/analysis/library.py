@@ -68,7 +68,7 @@ _ABORT = re.compile(
 _MAY_SYNCHRONISE = re.compile(
     r"sync(?<!DependencySync)|barrier|wait|arrive|block_?reduce", re.IGNORECASE
 )
-_MAKE_VECTOR = re.compile(r"make_(u?(?:int|short|char|longlong)[234])")
+_MAKE_VECTOR = re.compile(r"make_((?:u?(?:int|short|char|longlong)|float|double)[234])")
 _PASS_ON = ("__builtin_expect", "__builtin_assume_aligned", "forward", "move", "raw_pointer_cast")
 _BY_VALUE = re.compile(r"__\w+|make_\w+|[a-z]+f")
 _INTEGER_LIMIT = re.compile(

@@ -99,6 +99,6 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
     if set(names) == {"size"}:
         names = names_of(trace, [extent])
     is_large = is_wide or is_product or is_validated(trace, launch, extent)
-    if vouches(trace) and any(each.lower() in ("n", "m") for each in names):
+    if vouches(trace) and any(each.lower() in ("n", "m", "samples") for each in names):
         return True
     return is_large and not all(BATCH.search(each) or _SAYS_NOTHING.search(each) for each in names)

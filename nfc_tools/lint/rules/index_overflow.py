@@ -91,6 +91,7 @@ def check(trace: Trace) -> Iterator[Fault]:
     for product in (each for each in narrow if each not in inner):
         is_global = product.offsets is not None and space_of(product.offsets) == "global"
         matters = product.widened_at or is_global or product.is_divided or product.term in limits
+        matters = matters or (vouches(trace) and product.term in evidence.widened_by_launcher)
         if matters and _may_wrap(trace, product) and (fault := evidence.fault(product, is_global)):
             # Of the products that one sign points to, the first is enough to show the fault.
             cause = product.widened_at or (fault.notes[0][0] if fault.notes else product.node)
@@ -138,7 +139,7 @@ class _Evidence:
     def _is_wide_offset(self, product: Product, monomials: Large, held: Variable | None) -> bool:
         factors = _factors(monomials)
         is_volume = factors > 2 and vouches(self._trace)
-        if is_volume and not _is_spread(monomials):
+        if vouches(self._trace) and (factors > 2 or held) and not _is_spread(monomials):
             return True
         is_large = _is_spread(monomials) or self._is_wide_row(product) or (held and factors != 2)
         # An author who widened one part of a sum has weighed the others.
@@ -172,7 +173,7 @@ class _Evidence:
         if is_global and (sibling := self._widened_alike(product, monomials)):
             note = (sibling, "a product of the same size is widened first here")
             return Fault(product.node, message, _HELP, (note,), cause=self._cause(monomials))
-        if sibling := self._widened_by_launcher.get(product.term):
+        if sibling := self.widened_by_launcher.get(product.term):
             return Fault(product.node, message, _HELP, ((sibling, "here it has 64 bits"),))
         is_promised = self._passes_checks(monomials) or (is_global and self._has_wide_twin(product))
         is_likely = self._splits_work(product) or (is_spread and is_promised)
@@ -274,8 +275,9 @@ class _Evidence:
         )
 
     @cached_property
-    def _widened_by_launcher(self) -> dict[Term, Node]:
-        host = self._trace.runs.launchers.get(self._trace.launch)
+    def widened_by_launcher(self) -> dict[Term, Node]:
+        trace = self._trace
+        host = trace.runs.launchers.get(trace.launch, trace if vouches(trace) else None)
         products = [each for each in host.all(Product) if each.size == 8] if host else []
         return {each.term: each.node for each in products if each.left.is_widened}
 

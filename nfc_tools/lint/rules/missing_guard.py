@@ -353,6 +353,14 @@ def _is_lower_bound(guard: Term) -> bool:
 
 def _has_way_round(guard: Term, wanted: set[Term]) -> bool:
     """`row < rows || column < columns` bounds neither."""
+    # The `else` of `i < n && keep[i]` takes in the threads past the end.
+    past = (case for case in guard.args if case.op == "<=" and _is_size(case.args[0]))
+    if (
+        guard.op == "or"
+        and guard.flags & DATA
+        and any(wanted & set(atoms_of(case.args[1])) for case in past)
+    ):
+        return True
     if guard.op != "or" or not all(
         case.op == "<" and _is_size(case.args[1]) for case in guard.args
     ):

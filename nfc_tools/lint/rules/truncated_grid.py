@@ -80,6 +80,7 @@ def check(trace: Trace) -> Iterator[Fault]:
             yield from _truncated(trace, launch, floor)
         yield from _short_tiles(trace, launch)
         yield from _short_shares(trace, launch)
+        yield from _empty_axes(trace, launch)
     yield from _short_buffers(trace)
     grids = set(walk(*(extent for launch in trace.all(KernelLaunch) for extent in launch.grid)))
     for division in trace.all(Division):
@@ -175,6 +176,15 @@ def _short_shares(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
         if is_open and not _has_remainder_handled(trace, launch, share):
             message = "each block's share is rounded down, so a remainder gets no block"
             yield Fault(launch.node, message, _ROUND_UP, _at_division(trace, share))
+
+
+def _empty_axes(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
+    """A budget of blocks is shared out among more rows than it has blocks."""
+    for extent in (each for each in launch.grid if each.op == "/" and each.args[0].value):
+        is_open = is_validated(trace, launch, extent) and _floor_to_zero(trace, extent, False)
+        if is_open and _can_be_zero(trace, launch, extent):
+            message = "an extent of the grid is rounded down, and can be zero"
+            yield Fault(launch.node, message, _ROUND_UP, _at_division(trace, extent))
 
 
 def _at_division(trace: Trace, floor: Term) -> tuple[tuple[Node, str], ...]:

@@ -33,7 +33,7 @@ from nfc_tools.lint.analysis.terms import DATA, Term
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 
-_SUMMING = ("real+", "sum", "exchange", "after", "carried", "select", "element", "reduce")
+_SUMMING = ("real+", "sum", "exchange", "after", "carried", "select", "element", "reduce", "max")
 _SCALING = ("real*", "real/", "real+", "sum", "select", "element", "after")
 _UNBOUNDED = ("load", "field", "carried", *_SCALING)
 
@@ -49,9 +49,11 @@ def check(trace: Trace) -> Iterator[Fault]:
     for node, total in uses:
         sources = list(sources_of(trace, total, _SUMMING))
         ops = [term.op for term in sources]
-        if {"exchange", "after", "reduce"}.intersection(ops) or (
-            "real+" in ops and any(each in trace.stored for each in sources)
-        ):
+        is_folded = not {"exchange", "after", "reduce"}.isdisjoint(ops)
+        is_added = len(raw.intersection(sources)) > 1 or any(
+            each in trace.stored for each in sources
+        )
+        if is_folded or ("real+" in ops and is_added):
             for term in (each for each in sources if each in raw):
                 yield Fault(
                     exponentials[term].node,

@@ -55,14 +55,15 @@ _THRUST_ALGORITHM = re.compile(
     r"|scatter|unique|remove|count|m(?:in|ax)_element|(?:low|upp)er_bound|tabulate)\w*"
 )
 _POLICIES = ("device", "par", "par_nosync")
-_CUB_ALGORITHM = re.compile(r"cub::Device|::Device(?:\w*(?:Sort|Reduce)|Scan|Select|Partition)::")
+_CUB_ALGORITHM = re.compile(
+    r"cub::Device|\bDevice(?:\w*(?:Sort|Reduce)|Scan|Select|Partition|RunLengthEncode|Histogram)::"
+)
 _CUB_ALIAS = re.compile(rb"using (\w+) *= *(?:::)?cub::Device")
 _ON_DEVICE = re.compile(r"thrust::device_(?:ptr|vector)$|^device_pointer_cast$")
 _STREAM_MEMBER = re.compile(r"(?:m_|_|get_?|cuda_?)*stream_?", re.IGNORECASE)
 _FRAMEWORK = re.compile(r"(?:at|torch|paddle)::Tensor|.*(?:GPU|CUDA|Cuda)(?:Device)?Context")
 _FETCHES_STREAM = re.compile(r"(?:^|CUDA|_)[sS]tream$")
 _TEST_CASE = re.compile(rb"\n(?:TEST|TEST_[FP]|TYPED_TEST|TEST_CASE|BENCHMARK)\(")
-_WRAPPER_FIELDS = 3
 _MAX_CANDIDATES = 128
 _JOINS = ("cudaDeviceSynchronize", "cudaStreamWaitEvent", "cudaEventRecord")
 
@@ -276,12 +277,11 @@ def _fetches_stream(call: Invocation) -> bool:
 
 
 def _holds_stream(record: Record | None) -> bool:
-    """As a field, also of a struct that wraps nothing else, or as what an accessor returns."""
+    """As a field, also of a struct inside it, or as what an accessor returns."""
     if record is None:
         return False
     inner = (each.record for each in record.fields.values() if each.kind == "record")
-    wrappers = (each for each in inner if each and len(each.fields) <= _WRAPPER_FIELDS)
-    if any(map(_holds_stream, chain(record.bases, wrappers))):
+    if any(map(_holds_stream, chain(record.bases, inner))):
         return True
     results = (each.result for name in record.members for each in record.methods(name))
     kinds = chain(record.fields.values(), results)
