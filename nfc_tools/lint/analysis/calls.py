@@ -29,6 +29,7 @@ from nfc_tools.source.model import (
 SHARED_MEMORY = re.compile(r"\bSharedMem(?:ory)?<")
 
 _WIDE_ARGUMENT = re.compile(r"<.*(?:64_t|long|size_t|ptrdiff|[iI]nde?x)")
+_TEMPLATE_ARGUMENTS = re.compile(r"<[^<>()]*>")
 _MAX_DEPTH = 32
 _MAX_RESULTS = 12
 # Past this many events, helpers count as code that may do anything.
@@ -279,9 +280,15 @@ class Calls(Library):
         if function.is_template:
             outer = self.bound_types
             handed_on = {name: outer[name] for name in named.template_types if name in outer}
-            definition, name = function.definition, self.trace.file.text(named)
+            definition, name = function.definition, self._with_arguments(named)
             written = type_arguments(definition.template_parameters, name, outer)
             self.bound_types = handed_on | deduced(definition.parameters, given) | written
+
+    def _with_arguments(self, named: FunctionName) -> str:
+        """A call that clang has not resolved gives its whole text for the name."""
+        text = self.trace.file.text(named)
+        found = _TEMPLATE_ARGUMENTS.match(text, text.find(f"{named.name}<") + len(named.name))
+        return found[0] if found else ""
 
     def _enter_class(self, kind: Type, types: dict[str, Type], values: dict[str, Value]) -> None:
         """Sets the arguments of a class template, from those of the caller."""

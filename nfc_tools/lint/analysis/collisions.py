@@ -35,6 +35,7 @@ from nfc_tools.lint.analysis.terms import (
     flags_of,
     remembered,
     subtract,
+    walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
 
@@ -46,6 +47,7 @@ _MAX_COUNTERS = 6
 _MAX_SAMPLES = 32
 # Enough for a reduction tree over the largest block to reach its last step.
 _TRIPS_TO_FINISH = 11
+_LATE_TRIPS = (6,)
 
 
 class Earlier(Struct, frozen=True):
@@ -148,8 +150,14 @@ class Collisions:
         if key not in self._footprints:
             counters = list(dict.fromkeys((*in_step, *counters_in(side.offset, *side.guards))))
             count = 4 if len(counters) < 2 else 2
+            # A distance that doubles leaves the warp only after five trips.
+            doubling = {term.args[1] for term in walk(side.offset) if term.op == "<<"}
             trips = {
-                counter: range(_TRIPS_TO_FINISH if counter in side.finished[-1:] else count)
+                counter: (
+                    range(_TRIPS_TO_FINISH)
+                    if counter in side.finished[-1:]
+                    else (*range(count), *_LATE_TRIPS * (counter in doubling))
+                )
                 for counter in counters[-_MAX_COUNTERS:]
             }
             sample = self._sample(block, tuple(trips.items()))

@@ -20,7 +20,7 @@ HEAD = _any_of(_HEADS, "rank|radius|^r$|rotary|rope")
 # An index of which the tensors have few.
 FEW_ROWS = _any_of(_HEADS, "channel")
 # A count that fits any axis of a grid.
-BATCH = _any_of(_PARTS, "batch|sample|slice|chan|stream|^n(?:um)?_?seq|^bsz$")
+BATCH = _any_of(_PARTS, "batch|sample|chan|stream|^n(?:um)?_?seq|^bsz$")
 # What the caller has chosen to suit the hardware, and not the data.
 TILING = _any_of(_TILING, "block")
 

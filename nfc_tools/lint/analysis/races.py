@@ -84,12 +84,18 @@ def races_among(trace: Trace, watched: set[Access]) -> list[Race]:
     search.follow(trace.flow, {}, adds=True)
     # One missing barrier leaves many pairs unordered, and the first of them is enough to show it.
     races, seen = [], set[object]()
+    # The barrier that a race between warps needs also orders the lanes of each.
+    barred = {
+        each.second.node for each in search.races.values() if not each.collision.is_within_warp
+    }
     for race in search.races.values():
         ends = {
             (race.first, race.collision.is_within_warp),
             (race.second, race.collision.is_within_warp),
         }
-        if seen.isdisjoint(ends):
+        if seen.isdisjoint(ends) and not (
+            race.collision.is_within_warp and race.second.node in barred
+        ):
             races.append(race)
         seen |= ends
     return races

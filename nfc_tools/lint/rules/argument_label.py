@@ -1,6 +1,7 @@
 """A `/*name=*/` label on an argument is not the name of that parameter.
 
-Either the label is stale, or the arguments are in the wrong order.
+Either the label is stale, or the arguments are in the wrong order. A label that only shortens or
+extends the name, or that explains a parameter such as `arg7`, is advice.
 
 Wrong:
 
@@ -27,6 +28,9 @@ from collections.abc import Iterator
 from nfc_tools.lint.rule import ARGUMENT_LABEL, Fault, File, span_of
 from nfc_tools.source.model import Call, FunctionName, Launch, Span, Variable
 
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_PLACEHOLDER = re.compile(r"(?:arg|param)_?\d+")
+
 
 def check_file(file: File) -> Iterator[Fault]:
     labels = {found.end(): found for found in ARGUMENT_LABEL.finditer(file.content)}
@@ -52,17 +56,30 @@ def _mislabelled(
         if label is None or not parameters or any(_fits(label[1], each) for each in parameters):
             continue
         if not _is_declared_so(file, callee.name, position, label[1]):
+            name = label[1].decode()
+            is_misplaced = any(each.name == name for other in signatures for each in other)
+            is_harmless = any(_means_the_same(name, each.name) for each in parameters)
             yield Fault(
                 Span(file.path, *label.span(1)),
-                f"the label is `{label[1].decode()}`, but the parameter is `{parameters[0].name}`",
+                f"the label is `{name}`, but the parameter is `{parameters[0].name}`",
                 "correct the label, or the order of the arguments",
                 ((parameters[0], "the parameter"),),
+                "advice" if is_harmless and not is_misplaced else "warning",
+                cause=(name, parameters[0].name),
             )
 
 
 def _fits(label: bytes, parameter: Variable) -> bool:
     is_open = not parameter.name or parameter.type.name.endswith("...")
     return is_open or parameter.name.strip("_") == label.decode().strip("_")
+
+
+def _means_the_same(label: str, parameter: str) -> bool:
+    words = ({word.lower() for word in _WORD.findall(each)} for each in (label, parameter))
+    fewer, more = sorted(words, key=len)
+    short, long = sorted((label.lower(), parameter.lower()), key=len)
+    is_shortened = len(short) > 1 and long.startswith(short)
+    return is_shortened or fewer <= more or bool(_PLACEHOLDER.fullmatch(parameter))
 
 
 def _is_declared_so(file: File, function: str, position: int, name: bytes) -> bool:

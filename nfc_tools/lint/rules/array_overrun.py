@@ -192,6 +192,9 @@ def _allowed_by_launch(trace: Trace, subscript: Subscript) -> int:
     cases = (guard for guard in launch.context.guards if guard.op == "or")
     if sizes_in(limit) & sizes_in(*cases) or any(term.op == "select" for term in walk(limit)):
         return 0
+    # Nor how large a divisor is, in a block that is shaped to a budget of threads.
+    if any(term.op == "/" and term.args[1].flags for term in walk(limit)):
+        return 0
     most = trace.ranges(launch).most(limit)
     if most == inf and related and is_given(limit) and vouches(trace):
         return (subscript.length.value or 0) * bool(index.flags & TRIP)

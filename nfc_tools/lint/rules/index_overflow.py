@@ -50,7 +50,7 @@ from nfc_tools.lint.analysis.events import (
 from nfc_tools.lint.analysis.naming import FEW_ROWS, is_few
 from nfc_tools.lint.analysis.promises import fits_an_index, is_validated, vouches
 from nfc_tools.lint.analysis.ranges import INT_MAX
-from nfc_tools.lint.analysis.shapes import scale_within, sizes_in, wide_arguments
+from nfc_tools.lint.analysis.shapes import names_of, scale_within, sizes_in, wide_arguments
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
@@ -77,6 +77,8 @@ _MAX_SIBLINGS = 32
 # What makes a factor run over a whole tensor, and not just count one of its extents.
 _SPREAD = BLOCK | DATA | TRIP
 _MEMORY_CALL = re.compile(r"alloc|mem(?:cpy|set)", re.IGNORECASE)
+_LENGTH = re.compile(r"seq|token|rows|sample|length|^t$", re.IGNORECASE)
+_BATCH = re.compile(r"batch|^b$", re.IGNORECASE)
 _ROW_NUMBER = re.compile(r"slot|block|page|token|row|ids|indices|offset", re.IGNORECASE)
 _WIDE_TYPE = re.compile(r"(?:const\s+)?((?:std::)?\w+_t|(?:unsigned |long )*long)\s")
 
@@ -151,7 +153,16 @@ class _Evidence:
         trace = self._trace
         is_large = _factors(monomials) > 2 or vouches(trace)
         is_promised = is_large and is_validated(trace, product, product.term)
-        return bool(held or is_promised) and not product.is_row and self._sizes_memory(product)
+        # A layer's weights are a product of extents too, but do not grow with the data.
+        names = names_of(trace, sizes_in(product.term))
+        extents = (_LENGTH, _BATCH) if _degree(product.term) > 2 else (_LENGTH,)
+        is_data = any(each.search(name) for each in extents for name in names)
+        is_meant = is_data or is_validated(trace, product, product.term)
+        return (
+            bool(is_promised or (held and is_meant))
+            and not product.is_row
+            and self._sizes_memory(product)
+        )
 
     def _never_widened(
         self, product: Product, monomials: Large, message: str, is_global: bool

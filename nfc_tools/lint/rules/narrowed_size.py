@@ -173,8 +173,10 @@ def _is_element_number(trace: Trace, cut: Narrowing) -> bool:
     term = cut.value.term
     if term.flags & (BLOCK | DATA) != BLOCK or term.op != "sum" or cut.offsets is None:
         return False
-    tests = comparisons(branch.condition for branch in trace.all(Branch))
-    limits = {side for test in tests if term in test.args for side in test.args}
+    forks: list[Branch | Repeat] = [*trace.all(Branch), *trace.all(Repeat)]
+    tests = comparisons(fork.condition for fork in forks)
+    sides = (pair for test in tests for pair in (test.args, test.args[::-1]))
+    limits = {limit for index, limit in sides if index.flags & BLOCK and scale_within(term, index)}
     counts = limits & wide_arguments(trace)
     return any(
         trace.ranges(cut).most(each) > INT_MAX and not is_few(trace, each) for each in counts

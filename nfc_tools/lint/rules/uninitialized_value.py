@@ -154,7 +154,10 @@ def _unset_locals(trace: Trace) -> Iterator[Fault]:
             excluded = _subjects(set(guards) - set(declared.context.guards))
             excluded -= {term for term in excluded if term.op == "thread" and is_gathered}
             # A loop that stops at the same size may keep to the elements that are set.
-            loops = (each for each in trace.between(declared, store) if isinstance(each, Repeat))
+            loops = [each for each in trace.between(declared, store) if isinstance(each, Repeat)]
+            # So may one that stops at a count that an earlier loop has made.
+            if any(term.op == "after" for term in walk(*(each.condition for each in loops))):
+                continue
             excluded |= sizes_in(*(each.condition for each in loops))
             variable = declared.variable
             if _has_lost_initializer(trace, variable):

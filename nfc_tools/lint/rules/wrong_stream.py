@@ -64,6 +64,7 @@ _STREAM_MEMBER = re.compile(r"(?:m_|_|get_?|cuda_?)*stream_?", re.IGNORECASE)
 _FRAMEWORK = re.compile(r"(?:at|torch|paddle)::Tensor|.*(?:GPU|CUDA|Cuda)(?:Device)?Context")
 _FETCHES_STREAM = re.compile(r"(?:^|CUDA|_)[sS]tream$")
 _TEST_CASE = re.compile(rb"\n(?:TEST|TEST_[FP]|TYPED_TEST|TEST_CASE|BENCHMARK)\(")
+_BY_FRAMEWORK = "its framework runs on the current stream"
 _MAX_CANDIDATES = 128
 _JOINS = ("cudaDeviceSynchronize", "cudaStreamWaitEvent", "cudaEventRecord")
 
@@ -74,9 +75,15 @@ def check(trace: Trace) -> Iterator[Fault]:
     for event in trace.events:
         what = _on_default_stream(trace, event)
         if what and (source := _stream_in_scope(trace, event)):
+            is_implied = source[1] == _BY_FRAMEWORK
+            other = (
+                "the framework's current one may be another"
+                if is_implied
+                else "the function has another"
+            )
             yield Fault(
                 event.node,
-                f"{what} runs on the default stream, though the function has another",
+                f"{what} runs on the default stream, though {other}",
                 "pass the stream, so that the work stays in order with the caller's",
                 (source, *called_from(event)),
                 fix=_passing(trace, event, source[0]),
@@ -240,7 +247,7 @@ def _stream_in_scope(trace: Trace, event: Event) -> tuple[Node, str] | None:
     for variable in (each.variable for each in declared if each.variable.storage == "parameter"):
         holder = variable.type.element or variable.type
         if _FRAMEWORK.fullmatch(holder.name):
-            return variable, "its framework runs on the current stream"
+            return variable, _BY_FRAMEWORK
         if holder.name == "void" and re.search(r"stream(?:_?(?:handle|ptr))?$", variable.name):
             return variable, "the stream"
         if _holds_stream(holder.record):
