@@ -8,6 +8,7 @@ import ctypes
 import os
 from collections.abc import Mapping, Sequence
 from ctypes import Structure, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from functools import cache
 from typing import Any
 
 from nfc_tools.source import limits
@@ -215,6 +216,9 @@ def path_of(cursor: Cursor) -> str:
     return _position(clang.getCursorLocation(cursor))[0]
 
 
+_real_folder = cache(os.path.realpath)
+
+
 def _position(location: _Location) -> tuple[str, int]:
     path, first, last = _own_files.get(location.sources, _NO_FILE)
     if first <= location.position <= last:
@@ -224,7 +228,7 @@ def _position(location: _Location) -> tuple[str, int]:
     if file.value not in _paths:
         # clang names a header as it was included, `..` and all.
         folder, name = os.path.split(text_of(clang.getFileName(file)))
-        _paths[file.value] = name and os.path.join(os.path.realpath(folder), name)
+        _paths[file.value] = name and os.path.join(_real_folder(folder), name)
     return _paths[file.value], offset.value
 
 

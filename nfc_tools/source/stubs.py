@@ -157,6 +157,8 @@ class _Index(NamedTuple):
     uses: bytes
     words: set[bytes]
     vendor_names: frozenset[str]
+    # Where each pattern that was asked for matches. A header is asked again for each includer.
+    matches: dict[str, list[tuple[int, int]]]
 
 
 @lru_cache(maxsize=256)
@@ -164,7 +166,7 @@ def _index(code: bytes) -> _Index:
     uses = _NO_USE.sub(lambda found: b" " * len(found[0]), code)
     words = words_in(uses)
     vendor_names = _VENDOR_NAME.findall(b" " + b" ".join(words))
-    return _Index(uses, words, frozenset(name.decode() for name in vendor_names))
+    return _Index(uses, words, frozenset(name.decode() for name in vendor_names), {})
 
 
 @lru_cache(maxsize=512)
@@ -174,7 +176,7 @@ def _flattened(code: bytes, foreign: frozenset[str]) -> tuple[bytes, set[tuple[s
     rewritten = bytearray(code)
     uses: set[tuple[str, str]] = set()
     end = 0
-    for start, name_end in _matches(index.uses, foreign | index.vendor_names):
+    for start, name_end in _matches(index, foreign | index.vendor_names):
         if start < end or not _STARTS_NAME.match(code, start):
             continue
         if integer := _STANDARD_INTEGER.match(code, start):
@@ -189,21 +191,27 @@ def _flattened(code: bytes, foreign: frozenset[str]) -> tuple[bytes, set[tuple[s
     return bytes(rewritten), uses
 
 
-def _matches(code: bytes, patterns: frozenset[str]) -> list[tuple[int, int]]:
-    """In order, and the longest first. A plain name is looked up, to save compiling it."""
-    spans = []
-    for pattern in patterns:
-        name = pattern.removesuffix("(?=::)")
-        if "(" in name:
-            spans += [found.span() for found in re.finditer(name.encode() + rb"\b", code)]
-            continue
-        wanted = pattern.replace("(?=::)", "::").encode()
-        start = code.find(wanted)
-        while start >= 0:
-            if not _WORD_GOES_ON.match(code, start + len(name)):
-                spans.append((start, start + len(name)))
-            start = code.find(wanted, start + len(name))
+def _matches(index: _Index, patterns: frozenset[str]) -> list[tuple[int, int]]:
+    """In order, and the longest first."""
+    for pattern in patterns - index.matches.keys():
+        index.matches[pattern] = _spans(index.uses, pattern)
+    spans = (span for pattern in patterns for span in index.matches[pattern])
     return sorted(spans, key=lambda span: (span[0], -span[1]))
+
+
+def _spans(code: bytes, pattern: str) -> list[tuple[int, int]]:
+    """A plain name is looked up, to save compiling it."""
+    name = pattern.removesuffix("(?=::)")
+    if "(" in name:
+        return [found.span() for found in re.finditer(name.encode() + rb"\b", code)]
+    spans = []
+    wanted = pattern.replace("(?=::)", "::").encode()
+    start = code.find(wanted)
+    while start >= 0:
+        if not _WORD_GOES_ON.match(code, start + len(name)):
+            spans.append((start, start + len(name)))
+        start = code.find(wanted, start + len(name))
+    return spans
 
 
 def _qualified_name(code: bytes, start: int, end: int) -> tuple[bytes, int]:
