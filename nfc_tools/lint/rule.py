@@ -94,12 +94,14 @@ def is_in_accessor(event: "Event") -> bool:
     return bool(context.calls) and len(context.function.definition.effects) <= _ACCESSOR_EFFECTS
 
 
-def site(event: "Event", file: File) -> Node:
+def site(event: "Event") -> Node:
     """Where an event belongs: an accessor or a header's helper only does as its caller says."""
     places = [*event.context.calls, event.node]
     if is_in_accessor(event):
         places.pop()
-    return next((each for each in reversed(places) if span_of(each).path == file.path), places[0])
+    # Not the file being linted: each that includes a kernel must name the same place.
+    own = span_of(places[0]).path
+    return next(each for each in reversed(places) if span_of(each).path == own)
 
 
 @cache

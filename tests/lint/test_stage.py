@@ -364,3 +364,31 @@ def test_since_reaches_the_files_that_include_a_changed_header(workspace):
     workspace.write("size.h", "#define N 2048\n")
     findings = workspace.report("lint", "--since", "HEAD")["findings"]
     assert [(each["path"], each["rule"]) for each in findings] == [("a.cu", "block-limit")]
+
+
+def test_a_fault_in_a_headers_kernel_is_one_finding(workspace):
+    workspace.write(
+        "kernel.cuh",
+        """
+        __device__ void fetch(float (&to)[4], const float* from) {
+          const float value = *from;
+          to[0] = value; to[1] = 2 * value; to[2] = 3 * value; to[3] = 4 * value;
+        }
+        __global__ void kernel(float* out, const float* in, int n) {
+          const int i = blockIdx.x * blockDim.x + threadIdx.x;
+          float held[4];
+          fetch(held, in + i);
+          if (i < n) out[i] = held[0] + held[3];
+        }
+        """,
+    )
+    workspace.write(
+        "user.cu",
+        """
+        #include "kernel.cuh"
+        void run(float* out, float* in, int n) { kernel<<<(n + 63) / 64, 64>>>(out, in, n); }
+        """,
+    )
+    [finding] = workspace.report("lint")["findings"]
+    assert finding["rule"] == "missing-guard"
+    assert {2, 8} <= {each["line"] for each in (finding, *finding["notes"])}

@@ -33,7 +33,7 @@ __global__ void total(const float* data, float* sum) {
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
+from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons, settled
 from nfc_tools.lint.analysis.events import Access, Branch, Repeat
 from nfc_tools.lint.analysis.ordering import (
     ORDERS_BLOCK,
@@ -54,6 +54,7 @@ from nfc_tools.lint.analysis.sampling import WARP_SIZE
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
+    ONE,
     RUNTIME,
     THREAD,
     TRIP,
@@ -256,6 +257,9 @@ def _initialised_in_launch(trace: Trace, write: Access, others: list[Access]) ->
     is_own = place & BLOCK and not is_first_of_its_blocks(trace, write)
     guards = write.context.guards
     if any(guard.flags & DATA and guard.flags & (THREAD | BLOCK) for guard in guards):
+        return
+    # The launcher may use one block in just the case that initialises.
+    if trace.launch and all(settled(extent, guards) is ONE for extent in trace.launch.grid):
         return
     is_one_block = is_first_block_only(trace, write)
     for other in others:

@@ -103,7 +103,7 @@ def check(trace: Trace) -> Iterator[Fault]:
             is_habit = base.op == "local" and found[1].startswith("declare")
             cause = trace.file if is_habit else (trace.function, base, found[0])
             message = f"`{cast.target.name}` needs {alignment}-byte alignment, but {found[0]}"
-            yield Fault(site(cast, trace.file), message, found[1], severity=found[2], cause=cause)
+            yield Fault(site(cast), message, found[1], severity=found[2], cause=cause)
 
 
 def _is_launched(trace: Trace, cast: Reinterpretation) -> bool:

@@ -71,7 +71,7 @@ from nfc_tools.lint.analysis.terms import (
     walk,
 )
 from nfc_tools.lint.analysis.trace import Trace
-from nfc_tools.lint.rule import Fault, site
+from nfc_tools.lint.rule import Fault, called_from, site
 from nfc_tools.source.model import Node
 
 # An access, and a note on why it needs a test.
@@ -101,12 +101,13 @@ def check(trace: Trace) -> Iterator[Fault]:
             is_new = access.base not in reported and cause not in reported
             reported |= {access.base, cause}
             if is_new and not is_padded(trace, access):
-                place = site(access, trace.file)
+                place = site(access)
+                callers = () if place in access.context.calls[:1] else called_from(access)
                 yield Fault(
                     place,
                     f"nothing keeps {trace.file.quote(place)} within bounds",
                     "test the index here, or clamp it",
-                    ((cause, reason), *_origin(trace, access)),
+                    ((cause, reason), *callers, *_origin(trace, access)),
                 )
 
 
@@ -147,7 +148,7 @@ def _tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]
                 and not _is_tested(access, fixed, BLOCK, size)
                 and not _is_padding(trace, access, example, size)
             ):
-                yield access, site(example, trace.file), "the same index is tested for this access"
+                yield access, site(example), "the same index is tested for this access"
 
 
 def _is_padding(trace: Trace, access: Access, example: Access, size: Term) -> bool:
@@ -174,7 +175,7 @@ def _column_tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[S
             rows, within = split_multiples(access.offset, width)
             is_in_row = rows.flags & BLOCK and within is multiply(column, access.size)
             if is_in_row and not _is_tested(access, column, THREAD):
-                yield access, site(example, trace.file), "the same index is tested for this access"
+                yield access, site(example), "the same index is tested for this access"
 
 
 def _marker_tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
@@ -190,7 +191,7 @@ def _marker_tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[S
         # With a constant added, the marker may be a position in this array.
         is_open = index in marked and () not in access.offset.parts
         if is_open and index not in walk(*access.context.guards, stop=("load",)):
-            yield access, site(marked[index], trace.file), "for this access it is tested for sign"
+            yield access, site(marked[index]), "for this access it is tested for sign"
 
 
 def _rules_out_marker(access: Access, index: Term) -> bool:

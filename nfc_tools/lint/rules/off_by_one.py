@@ -82,7 +82,7 @@ def check(trace: Trace) -> Iterator[Fault]:
             if guard.op == "<=" and _reaches_extent(trace, access, *guard.args):
                 yield _inclusive(trace, access, guard)
         if _is_before_start(trace, access):
-            place = site(access, trace.file)
+            place = site(access)
             message = f"thread 0 takes an index below 0 in {trace.file.quote(place)}"
             yield Fault(place, message, "test the lower bound too", cause=access.base.label)
     for test in trace.all(TruthTest):
@@ -201,5 +201,5 @@ def _covered(extent: Term) -> Term:
 
 def _inclusive(trace: Trace, access: Event, guard: Term) -> Fault:
     test = where_written(trace, guard, negate(guard)) or access.node
-    note = (site(access, trace.file), "this can then be one past the end")
+    note = (site(access), "this can then be one past the end")
     return Fault(test, "this test lets the index equal the length", _HELP, (note,))

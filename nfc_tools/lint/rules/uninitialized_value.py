@@ -57,7 +57,7 @@ def check(trace: Trace) -> Iterator[Fault]:
 
 def _unset_shared(trace: Trace) -> Iterator[Fault]:
     for array, use, thread in unset_shared(trace):
-        place = site(use, trace.file)
+        place = site(use)
         who = f"thread {thread} takes" if thread else "this takes"
         yield Fault(
             place,
