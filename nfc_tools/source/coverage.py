@@ -10,6 +10,7 @@ from nfc_tools.source.native import Cursor, Kind, clang
 
 _DEVICE_FUNCTION = re.compile(rb"__(?:global|device)__[^;{}=#]*\)[\w\s]*\{")
 _INITIALIZER = re.compile(rb"\s*[=({]")
+_DECLARATION_GOES_ON = re.compile(rb"\s*[=({\[;)]")
 # Punctuation, directives, imports of names, macros without arguments, such as for unrolling, and
 # the name of a macro whose statement starts at its first argument.
 _NO_CODE = re.compile(
@@ -30,7 +31,7 @@ def dropped_code(
             if _INITIALIZER.match(code, whole.end) and _lost_initializer(cursor):
                 yield whole.start, whole.end
         elif holds(errors, whole.start, whole.end) and code.startswith(b"{", whole.start):
-            kept = [(span.start, span.end) for span in map(Cursor.span, cursor.children)]
+            kept = [_kept_part(statement, code) for statement in cursor.children]
             for (_, start), (end, _) in pairwise([(0, whole.start), *kept, (whole.end, 0)]):
                 if holds(errors, start, end) and not _NO_CODE.fullmatch(code, start, end):
                     yield start, end
@@ -49,6 +50,18 @@ def lines_of_code(code: bytes, ranges: Iterable[Range]) -> int:
         count += sum(1 for line in code[max(start, reached) : end].splitlines() if line.strip())
         reached = max(reached, end)
     return count
+
+
+def _kept_part(statement: Cursor, code: bytes) -> Range:
+    """After a name that nothing proper follows, clang skips to the `;` and counts all that in."""
+    span = statement.span()
+    if statement.kind == Kind.DECLARATION and statement.children:
+        last = statement.children[-1]
+        end = last.span().end
+        is_inside = last.kind == Kind.VARIABLE and span.start < end < span.end
+        if is_inside and not _DECLARATION_GOES_ON.match(code, end):
+            return span.start, end
+    return span.start, span.end
 
 
 def _lost_initializer(variable: Cursor) -> bool:

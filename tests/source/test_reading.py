@@ -56,3 +56,10 @@ def test_unknown_macros_ahead_of_a_function():
 def test_a_kernel_that_is_lost_whole_counts_as_unread():
     with reading_of("@ ( __global__ void k() {\n  int x;\n}\n") as reading:
         assert reading.unread_kernel_lines == reading.kernel_lines == 3
+
+
+def test_what_a_broken_declaration_swallows_counts_as_unread():
+    source = "__global__ void k(int* p) {\n  int a b\n  p[0] = 1;\n  p[1] = 2;\n}\n"
+    with reading_of(source) as reading:
+        [(start, end)] = reading.unread
+        assert source[start:end].split() == ["b", "p[0]", "=", "1;"]
