@@ -18,15 +18,15 @@ ARCH = gpu_arch() or 90
 @pytest.fixture
 def result_of(workspace, monkeypatch):
     def check(library, expected):
-        monkeypatch.setitem(
-            session.SESSIONS, None, session.Session(workspace.project(), Options(ARCH))
-        )
+        on_gpu = session.Session(workspace.project(), Options(ARCH))
         refusal = pytest.raises(CudaError, match=r"cudaError(InsufficientDriver|NoDevice)")
         out = np.zeros(1, np.int32)
-        with nullcontext() if gpu_arch() else refusal:
+        # Undone at once, or pytest's summary would say that a refused call ran on a GPU.
+        with monkeypatch.context() as patch, nullcontext() if gpu_arch() else refusal:
+            patch.setitem(session.SESSIONS, None, on_gpu)
             library().kernel.launch(1, 128)(out)
             assert out[0] == expected
-        session.SESSIONS[None].close()
+        on_gpu.close()
 
     return check
 
