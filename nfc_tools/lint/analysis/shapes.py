@@ -196,6 +196,11 @@ def is_allocated(term: Term) -> bool:
     return term.op == "result" and any(name_of(call) in DEVICE_ALLOCATORS for call in term.args[:1])
 
 
+def allocated_bytes(array: Term) -> tuple[Term, ...]:
+    """The size that was asked for, or nothing if the pointer is not from an allocation."""
+    return array.args[0].args[1:2] if is_allocated(array) else ()
+
+
 def distinct(trace: Trace, shape: Callable[[KernelLaunch], Dim3]) -> Iterable[KernelLaunch]:
     """The first launch of each shape: the arms of a dispatch table share their faults."""
     first: dict[Hashable, KernelLaunch] = {}

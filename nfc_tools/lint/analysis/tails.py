@@ -12,7 +12,7 @@ from nfc_tools.lint.analysis.algebra import ORDERINGS
 from nfc_tools.lint.analysis.events import Access, Branch
 from nfc_tools.lint.analysis.naming import HEAD
 from nfc_tools.lint.analysis.promises import is_validated
-from nfc_tools.lint.analysis.shapes import given_for, is_allocated, name_of, rounded_up, sizes_in
+from nfc_tools.lint.analysis.shapes import allocated_bytes, given_for, name_of, rounded_up, sizes_in
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     TRIP,
@@ -101,9 +101,7 @@ def is_padded(trace: Trace, access: Access) -> bool:
     if _is_laid_out_by_tiles(trace, access):
         return True
     array = given_for(trace, access.base)
-    if array is None or not is_allocated(array):
-        return False
-    length = array.args[0].args[1:2]
+    length = allocated_bytes(array) if array else ()
     return any(_is_rounded(size, *length) for size in sizes_in(*length))
 
 

@@ -54,8 +54,12 @@ class Trace:
 
     def kernel_traces(self, launch: KernelLaunch) -> list["Trace"]:
         """The runs of the kernel that a launch starts: the one for this launch, if there is one."""
+        return self.started_by(launch) or self.runs.of_function.get(launch.kernel, [])
+
+    def started_by(self, launch: KernelLaunch) -> list["Trace"]:
+        """Only those that were run with this launch's shape and arguments."""
         runs = self.runs.of_function.get(launch.kernel, [])
-        return [trace for trace in runs if trace.launch is launch] or runs
+        return [trace for trace in runs if trace.launch is launch]
 
     def ranges(self, event: Event) -> Ranges:
         guards = event.context.guards

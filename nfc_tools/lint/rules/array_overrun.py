@@ -193,7 +193,7 @@ def _allowed_by_launch(trace: Trace, subscript: Subscript) -> int:
     if sizes_in(limit) & sizes_in(*cases) or any(term.op == "select" for term in walk(limit)):
         return 0
     # Nor how large a divisor is, in a block that is shaped to a budget of threads.
-    if any(term.op == "/" and term.args[1].flags for term in walk(limit)):
+    if _has_unknown_divisor(limit):
         return 0
     most = trace.ranges(launch).most(limit)
     if most == inf and related and is_given(limit) and vouches(trace):
@@ -238,11 +238,15 @@ def _past_dynamic_size(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
             return
 
 
+def _has_unknown_divisor(size: Term) -> bool:
+    return any(term.op == "/" and term.args[1].flags for term in walk(size))
+
+
 def _on_trial(trace: Trace, access: Access, provided: Term) -> str | None:
     """Sizes that the launch does not count in may be tied to those that it does."""
     end = add(access.offset, access.size)
     # What is divided by, such as the device's warp size, is not the caller's to choose.
-    is_divided = any(term.op == "/" and term.args[1].flags for term in walk(provided))
+    is_divided = _has_unknown_divisor(provided)
     # Whatever the element type is, a count of elements is too few bytes.
     widths = ({term for term in walk(each) if term.op == "sizeof"} for each in (end, provided))
     is_open = bool(set.difference(*widths)) and gcd(*provided.parts.values()) > 1

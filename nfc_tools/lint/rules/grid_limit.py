@@ -78,7 +78,8 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
         return True
     divisors = (term.args[1].value or _TILE for term in walk(extent) if term.op == "/")
     is_tiled = any(divisor >= _TILE for divisor in divisors)
-    if is_tiled and not is_validated(trace, launch, extent):
+    is_promised = is_validated(trace, launch, extent)
+    if is_tiled and not is_promised:
         return False
     sizes = sizes_in(extent)
     if launch.grid[0] is ONE and not all(map(BATCH.search, names_of(trace, sizes))):
@@ -90,7 +91,7 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
     if is_tiled:
         return is_limited and vouches(trace) and not all(map(BATCH.search, names_of(trace, sizes)))
     is_product = any(len(atoms) > 1 for atoms in extent.parts)
-    if is_validated(trace, launch, extent) and (is_product or is_limited):
+    if is_promised and (is_product or is_limited):
         return True
     # A framework gives every extent of a tensor in 64 bits, which says nothing of this one.
     is_given = extent.op == "call" and name_of(extent) == "size"
@@ -98,7 +99,7 @@ def _is_likely(trace: Trace, launch: KernelLaunch, axis: str, extent: Term, othe
     names = names_of(trace, sizes)
     if set(names) == {"size"}:
         names = names_of(trace, [extent])
-    is_large = is_wide or is_product or is_validated(trace, launch, extent)
+    is_large = is_wide or is_product or is_promised
     if vouches(trace) and any(each.lower() in ("n", "m", "samples") for each in names):
         return True
     return is_large and not all(BATCH.search(each) or _SAYS_NOTHING.search(each) for each in names)

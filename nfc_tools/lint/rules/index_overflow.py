@@ -152,12 +152,13 @@ class _Evidence:
     def _is_wide_size(self, product: Product, monomials: Large, held: Variable | None) -> bool:
         trace = self._trace
         is_large = _factors(monomials) > 2 or vouches(trace)
-        is_promised = is_large and is_validated(trace, product, product.term)
+        is_checked = is_validated(trace, product, product.term)
+        is_promised = is_large and is_checked
         # A layer's weights are a product of extents too, but do not grow with the data.
         names = names_of(trace, sizes_in(product.term))
         extents = (_LENGTH, _BATCH) if _degree(product.term) > 2 else (_LENGTH,)
         is_data = any(each.search(name) for each in extents for name in names)
-        is_meant = is_data or is_validated(trace, product, product.term)
+        is_meant = is_data or is_checked
         return (
             bool(is_promised or (held and is_meant))
             and not product.is_row

@@ -38,6 +38,7 @@ from math import gcd
 
 from nfc_tools.lint.analysis.algebra import comparisons
 from nfc_tools.lint.analysis.events import Access, Declared
+from nfc_tools.lint.analysis.ordering import blocks_in
 from nfc_tools.lint.analysis.promises import is_validated
 from nfc_tools.lint.analysis.ranges import Ranges
 from nfc_tools.lint.analysis.shapes import (
@@ -77,6 +78,7 @@ from nfc_tools.source.model import Node
 # An access, and a note on why it needs a test.
 Suspect = tuple[Access, Node, str]
 
+_TESTED_HERE = "the same index is tested for this access"
 _GROWING = ("thread", "block", "block_size")
 _CLAMPS = ("min", "%", "load", "select")
 
@@ -113,7 +115,7 @@ def check(trace: Trace) -> Iterator[Fault]:
 
 def _origin(trace: Trace, access: Access) -> Sequence[tuple[Node, str]]:
     """A note on the first variable that holds the block's part of the index."""
-    blocks = {term for term in walk(access.offset) if term.op == "block"}
+    blocks = blocks_in(access.offset)
     holders = (each for each in trace.all(Declared) if blocks & set(atoms_of(each.value.term)))
     return [(each.variable, "the index starts here") for each in holders][:1]
 
@@ -148,7 +150,7 @@ def _tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]
                 and not _is_tested(access, fixed, BLOCK, size)
                 and not _is_padding(trace, access, example, size)
             ):
-                yield access, site(example), "the same index is tested for this access"
+                yield access, site(example), _TESTED_HERE
 
 
 def _is_padding(trace: Trace, access: Access, example: Access, size: Term) -> bool:
@@ -175,7 +177,7 @@ def _column_tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[S
             rows, within = split_multiples(access.offset, width)
             is_in_row = rows.flags & BLOCK and within is multiply(column, access.size)
             if is_in_row and not _is_tested(access, column, THREAD):
-                yield access, site(example), "the same index is tested for this access"
+                yield access, site(example), _TESTED_HERE
 
 
 def _marker_tested_elsewhere(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:

@@ -32,8 +32,8 @@ from collections.abc import Iterator
 from nfc_tools.lint.analysis.algebra import negate, substitute
 from nfc_tools.lint.analysis.events import Access, Event, Invocation, Repeat, Subscript, TruthTest
 from nfc_tools.lint.analysis.shapes import (
+    allocated_bytes,
     given_for,
-    is_allocated,
     name_of,
     rounded_up,
     scale_within,
@@ -185,7 +185,7 @@ def _is_length(trace: Trace, access: Access, index: Term, limit: Term) -> bool:
         return False
     calls = (each for each in host.all(Invocation) if each.name.startswith("cudaMemset"))
     lengths = [call.result.args[2:3] for call in calls if call.result.args[:1] == (array,)]
-    lengths += [array.args[0].args[1:2]] if is_allocated(array) else []
+    lengths.append(allocated_bytes(array))
     is_retested = any(
         test.op != "<=" and limit in test.args and index in test.args
         for test in access.context.guards

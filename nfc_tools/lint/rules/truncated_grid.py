@@ -133,9 +133,7 @@ def _truncated(trace: Trace, launch: KernelLaunch, floor: Term) -> Iterator[Faul
 
 def _short_tiles(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
     """The grid counts on each block for more elements than the kernel gives it."""
-    runs = [
-        run for run in trace.kernel_traces(launch) if run.launch is launch and not run.strided_loops
-    ]
+    runs = [run for run in trace.started_by(launch) if not run.strided_loops]
     for axis, rounding in zip("xyz", map(rounded_up, launch.grid), strict=True):
         if not runs or not rounding or not (tile := rounding[1].value) or not rounding[0].flags:
             continue
@@ -167,7 +165,7 @@ def _short_shares(trace: Trace, launch: KernelLaunch) -> Iterator[Fault]:
     """Each block is told to take the size over the number of blocks, and none takes the rest."""
     shares = (each.term for each in launch.arguments if each.term.op == "/")
     for share in (each for each in shares if each.args[1] in launch.grid and each in _floors(each)):
-        runs = [run for run in trace.kernel_traces(launch) if run.launch is launch]
+        runs = trace.started_by(launch)
         tests = [each.condition for run in runs for each in run.all(Branch)]
         has_last_block = any(
             test.flags & BLOCK and not sizes_in(test) for test in comparisons(tests)
