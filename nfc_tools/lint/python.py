@@ -1,6 +1,8 @@
-"""Python files, checked by ruff under the project's own ruff settings."""
+"""Python files, checked by ruff under the project's own ruff settings if it has any."""
 
+import os
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +18,10 @@ from nfc_tools.toolchain.parallel import in_threads
 
 # Keeps a command line well below the system's limit.
 _FILES_A_CALL = 1000
-_UNREADABLE = "E902"
+_UNREADABLE, _UNUSED_IMPORT = "E902", "F401"
+# ruff takes the user's settings for a file that has none above it. These stand in for them, so
+# that results are also the same on every machine.
+_USER_SETTINGS = str(Path(__file__).with_name("ruff_defaults"))
 # The project's ruff settings must not make a check write, or a fix unsafe.
 _CHECK = (
     "check",
@@ -62,7 +67,10 @@ def check(
     before = len(found)
     fixable = {each.filename for each in found if each.fix and each.fix.applicability == "safe"}
     if fix and fixable:
-        failures = in_threads(lambda name: _fix(Path(name), options), sorted(fixable), jobs=jobs)
+        kept = {each.filename: [f"--unfixable={each.code}"] for each in found if _may_load(each)}
+        failures = in_threads(
+            lambda name: _fix(Path(name), options + kept.get(name, [])), sorted(fixable), jobs=jobs
+        )
         result.problems += filter(None, failures)
         found = _diagnostics(readable, options)
     unread = [each for each in found if each.code == _UNREADABLE]
@@ -83,6 +91,16 @@ def _diagnostics(paths: Sequence[Path], options: list[str]) -> list[_Diagnostic]
     return found
 
 
+def _may_load(diagnostic: _Diagnostic) -> bool:
+    """`import torch` and `from . import _C` load libraries and register operators, used or not."""
+    if diagnostic.code != _UNUSED_IMPORT:
+        return False
+    module = diagnostic.message.split("`")[1]
+    # ruff underlines the name that is bound, which only in a plain `import` is the whole module's.
+    is_plain = diagnostic.end_location.column - diagnostic.location.column == len(module)
+    return module.split(".")[0] not in sys.stdlib_module_names and (is_plain or "._" in module)
+
+
 def _fix(path: Path, options: list[str]) -> Remark | None:
     """Through standard input, so that the write is nfc's own safe one."""
     try:
@@ -98,7 +116,8 @@ def _fix(path: Path, options: list[str]) -> Remark | None:
 def _ruff(*arguments: str | Path, stdin: bytes = b"") -> bytes:
     from ruff import find_ruff_bin
 
-    done = process.run([find_ruff_bin(), *_CHECK, *arguments], stdin=stdin)
+    env = {**os.environ, "XDG_CONFIG_HOME": _USER_SETTINGS}
+    done = process.run([find_ruff_bin(), *_CHECK, *arguments], stdin=stdin, env=env)
     if done.returncode:
         raise NfcError(re.sub(r"\s+", " ", done.stderr.decode(errors="replace")).strip())
     return done.stdout

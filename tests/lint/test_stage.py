@@ -138,6 +138,52 @@ def test_ruff_settings_cannot_make_a_check_write(workspace, lint):
     assert not (workspace.root / ".ruff_cache").exists()
 
 
+EXTENSION = """import torch
+import fused
+from typing import Optional
+
+
+def run(x: Optional[int]):
+    return fused.run(torch.ones(x))
+"""
+
+
+def test_python_with_no_ruff_settings_is_checked_for_faults_alone(workspace, lint, monkeypatch):
+    personal = workspace.write("home/ruff/ruff.toml", "lint.select = ['I']\n")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(personal.parents[1]))
+    workspace.write("pyproject.toml", "[tool.black]\n")
+    script = workspace.write("a.py", EXTENSION)
+    workspace.write("b.py", "print(undefined)\n")
+    assert places(lint(fix=True)) == [("b.py", 1, "F821")]
+    assert script.read_text() == EXTENSION
+    assert places(lint("a.py", select=["default", "I"])) == [("a.py", 1, "I001")]
+
+
+def test_ruff_settings_hold_for_the_files_below_them(workspace, lint):
+    workspace.write("own/pyproject.toml", "[tool.ruff.lint]\nselect = ['I']\n")
+    workspace.write("own/a.py", EXTENSION)
+    workspace.write("b.py", EXTENSION)
+    assert places(lint()) == [("a.py", 1, "I001")]
+
+
+@pytest.mark.parametrize(
+    ("line", "is_kept"),
+    [
+        ("import torch", True),
+        ("import fused.ops", True),
+        ("from . import _C", True),
+        ("from fused import _C as ops", True),
+        ("import os.path", False),
+        ("import numpy as np", False),
+        ("from torch import nn", False),
+    ],
+)
+def test_fix_keeps_an_unused_import_that_may_load_a_library(workspace, lint, line, is_kept):
+    script = workspace.write("a.py", f"{line}\n")
+    assert places(lint(fix=True)) == [("a.py", 1, "F401")] * is_kept
+    assert (line in script.read_text()) == is_kept
+
+
 def test_statistics(workspace):
     workspace.write("a.cu", WRONG_STREAM + "#if 0\n" + DOUBLE + "#endif\n")
     stage = workspace.report("lint", "--statistics")["stages"]["lint"]
