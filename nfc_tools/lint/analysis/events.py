@@ -76,6 +76,10 @@ class Barrier(Event, eq=False):
 class Exit(Event, eq=False):
     kind: Literal["return", "break", "continue", "abort"]
 
+    @property
+    def ends_thread(self) -> bool:
+        return self.kind == "return" and not self.context.calls
+
 
 class Branch(Event, eq=False):
     condition: Term

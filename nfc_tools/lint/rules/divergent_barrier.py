@@ -4,6 +4,10 @@
 pair up different barriers. A thread that returns before a barrier skips its share of the writes to
 shared memory. An early return that skips no such write is advice.
 
+A barrier does not wait for threads that have ended. So it is also advice where a bounds test sends
+whole teams to the end of the kernel, such as the columns of a tile, which use the barrier to pass
+values between warps and share none with another team.
+
 Conditions on `blockIdx`, on arguments or on a shared flag are the same for all threads.
 
 Wrong:
@@ -45,6 +49,7 @@ from nfc_tools.lint.analysis.sampling import (
     counters_in,
 )
 from nfc_tools.lint.analysis.shapes import has_unknown_constant, is_divisibility_known, sizes_in
+from nfc_tools.lint.analysis.teams import leave_in_teams
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     RUNTIME,
@@ -65,34 +70,43 @@ _TRIPS = range(40)
 def check(trace: Trace) -> Iterator[Fault]:
     reported = set()
     for barrier, forks in forks_before(trace):
-        if barrier.scope not in ("block", "grid"):
-            continue
-        fork = next((fork for fork in forks if _splits_block(trace, fork)), None)
-        if fork is None or fork.event in reported or _tests_block_shape(fork, barrier):
-            continue
-        if fork.exit and _leaves_as_one(fork.condition, fork.exit):
-            continue
-        if fork.exit is None:
-            reported.add(fork.event)
-            what = "loop's length" if isinstance(fork.event, Repeat) else "condition"
-            yield Fault(
-                barrier.node,
-                "only some threads of the block reach this barrier",
-                "move the barrier to where every thread passes, and guard only the work",
-                ((fork.event.node, f"this {what} depends on threadIdx"), *called_from(barrier)),
-            )
-            continue
-        ends_thread = fork.exit.kind == "return" and not fork.exit.context.calls
-        is_serious = not ends_thread or _skips_shared_write(trace, fork, barrier)
-        if is_serious:
-            reported.add(fork.event)
-        yield Fault(
-            fork.exit.node,
-            f"threads that {fork.exit.kind} here miss a barrier that the others wait at",
-            "let every thread run up to the barrier, and guard only the work",
-            ((barrier.node, "the barrier"),),
-            "warning" if is_serious else "advice",
+        for fork in forks if barrier.scope in ("block", "grid") else ():
+            if fork.event in reported:
+                break
+            if not _splits_block(trace, fork) or _tests_block_shape(fork, barrier):
+                continue
+            if fork.exit and _leaves_as_one(fork.condition, fork.exit):
+                continue
+            fault = _fault(trace, fork, barrier)
+            yield fault
+            # A harmless fork must not hide a later one.
+            if fault.severity != "advice":
+                reported.add(fork.event)
+                break
+
+
+def _fault(trace: Trace, fork: Fork, barrier: Barrier) -> Fault:
+    if fork.exit is None:
+        what = "loop's length" if isinstance(fork.event, Repeat) else "condition"
+        is_harmless = leave_in_teams(trace, fork)
+        return Fault(
+            barrier.node,
+            "only some threads of the block reach this barrier",
+            "move the barrier to where every thread passes, and guard only the work",
+            ((fork.event.node, f"this {what} depends on threadIdx"), *called_from(barrier)),
+            "advice" if is_harmless else "warning",
+            cause=fork.event.node if is_harmless else None,
         )
+    is_serious = not fork.exit.ends_thread or (
+        _skips_shared_write(trace, fork, barrier) and not leave_in_teams(trace, fork)
+    )
+    return Fault(
+        fork.exit.node,
+        f"threads that {fork.exit.kind} here miss a barrier that the others wait at",
+        "let every thread run up to the barrier, and guard only the work",
+        ((barrier.node, "the barrier"),),
+        "warning" if is_serious else "advice",
+    )
 
 
 def _splits_block(trace: Trace, fork: Fork) -> bool:
