@@ -10,6 +10,7 @@ from nfc_tools.source.native import Cursor, Kind, clang
 
 _DEVICE_FUNCTION = re.compile(rb"__(?:global|device)__[^;{}=#]*\)[\w\s]*\{")
 _INITIALIZER = re.compile(rb"\s*[=({]")
+_MACRO_CALL = re.compile(rb"\w+\s*\(")
 _DECLARATION_GOES_ON = re.compile(rb"\s*[=({\[;)]")
 # Punctuation, directives, imports of names, macros without arguments, such as for unrolling, and
 # the name of a macro whose statement starts at its first argument.
@@ -55,6 +56,9 @@ def lines_of_code(code: bytes, ranges: Iterable[Range]) -> int:
 def _kept_part(statement: Cursor, code: bytes) -> Range:
     """After a name that nothing proper follows, clang skips to the `;` and counts all that in."""
     span = statement.span()
+    # Inside a macro's argument, the code of another macro has no extent.
+    if span.start == span.end and (call := _MACRO_CALL.match(code, span.start)):
+        return span.start, closing(code, call.end() - 1)
     if statement.kind == Kind.DECLARATION and statement.children:
         last = statement.children[-1]
         end = last.span().end

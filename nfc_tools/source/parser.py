@@ -34,7 +34,9 @@ _LAUNCH = re.compile(rb"(<(?<!operator<)< ?<)(?!<)([^;]{1,2000}?)(>> ?>)(?=[\s\\
 _LAMBDA_SIDE = re.compile(rb"\](?<!\]\])(?:[\s\\]*__(?:device|host)__)+(?=[\s\\]*[({<])")
 # clang drops a lambda's `return` of an unchecked value, unless the lambda is a template. The
 # prelude's macros make it one.
-_CAPTURES = re.compile(rb"((?:[(,={};]|return\s)[\s\\]*)\[([&=*\w, ]*)\](?=[\s\\]*[({])")
+_CAPTURES = re.compile(
+    rb"((?:[(,={};]|return\s|\)(?=[\s\\]*\[[&=]))[\s\\]*)\[([&=*\w, ]*)\](?=[\s\\]*[({])"
+)
 # clang drops a condition that declares an `auto` variable, if it cannot deduce the type.
 _AUTO_CONDITION = re.compile(rb"(if\s*\(\s*(?:const\s+)?)auto(?=\s+\w+\s*=)")
 # nvcc lets a macro stand for a directive.

@@ -161,6 +161,8 @@ def _as_argument(term: Term) -> Term:
     """What the host read from memory or worked out in a loop is one value to the whole grid."""
     if not term.flags & ~RUNTIME:
         return term
+    if term.op == "with":
+        return make("with", *map(_as_argument, term.args), label=term.label)
     return make("same", term, flags=RUNTIME, hides=-1)
 
 

@@ -275,6 +275,8 @@ class Memory(Variables):
                 owner = self.pointee(value)
         if kind.kind == "unknown" and owner.type.record:
             kind = self.resolved(owner.type.record.fields.get(node.name, kind))
+        elif kind.kind == "unknown" and owner.type.name == "dim3":
+            kind = model.INT
         if isinstance(owner, Slot):
             return Slot(owner.variable, (*owner.path, node.name), kind)
         if isinstance(owner, Value):

@@ -1,5 +1,7 @@
 """Constructor calls and braced lists in a symbolic run."""
 
+from msgspec.structs import replace
+
 from nfc_tools.lint.analysis.calls import SHARED_MEMORY, Calls, dynamic_shared
 from nfc_tools.lint.analysis.events import Value
 from nfc_tools.lint.analysis.operations import dim3
@@ -11,6 +13,10 @@ from nfc_tools.source.model import INT, Construct, Function, Record, Type, Varia
 
 class Objects(Calls):
     def construct(self, node: Construct) -> Value:
+        # Where clang cannot check `Params{a, b}`, it gives the braces as one untyped argument.
+        inner = node.arguments[0] if len(node.arguments) == 1 and node.type.record else None
+        if isinstance(inner, Construct) and inner.type.name == "void":
+            node = replace(inner, type=node.type)
         kind, places = self.resolved(node.type), self.places_of(node.arguments)
         if places and (collective := self.collective(kind, places[0][1])):
             return collective

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import reduce
 from math import inf, prod
 
-from nfc_tools.lint.analysis.algebra import apply, comparisons
-from nfc_tools.lint.analysis.events import Declared, Dim3, KernelLaunch
+from nfc_tools.lint.analysis.algebra import INTEGER_OPS, apply, comparisons, field
+from nfc_tools.lint.analysis.events import Declared, Dim3, KernelLaunch, Value
 from nfc_tools.lint.analysis.terms import (
     BLOCK,
     DATA,
@@ -27,10 +27,11 @@ from nfc_tools.lint.analysis.terms import (
 )
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import File
-from nfc_tools.source.model import Node
+from nfc_tools.source.model import Node, Variable
 
 DEVICE_ALLOCATORS = ("cudaMalloc", "cudaMallocAsync", "cudaMallocPitch")
 
+_EXACT = {*INTEGER_OPS, "sum", "select", "same", "popcount", "thread", "trip"}
 _SIZE_LEAVES = ("symbol", "field", "load", "call", "result", "after", "carried")
 
 
@@ -144,7 +145,8 @@ def has_unknown_constant(*terms: Term) -> bool:
 
 def is_exact(term: Term) -> bool:
     """Whether the term can be worked out for a given thread and trip."""
-    return not term.flags & (RUNTIME | DATA | UNSURE) and not has_unknown_constant(term)
+    is_fixed = not term.flags & (RUNTIME | DATA | UNSURE)
+    return is_fixed and all(each.op in _EXACT for each in walk(term))
 
 
 def sources_of(trace: Trace, term: Term, through: Iterable[str]) -> Iterator[Term]:
@@ -166,15 +168,31 @@ def sources_of(trace: Trace, term: Term, through: Iterable[str]) -> Iterator[Ter
 
 
 def wide_arguments(trace: Trace) -> set[Term]:
-    """The values of the parameters that have 64 bits, and that the launch does not fill from 32."""
+    """The parameters, and their fields, that have 64 bits and that no launch fills from 32."""
     parameters = trace.function.definition.parameters
     given = dict(zip(parameters, trace.launch.arguments if trace.launch else (), strict=False))
+    declared = trace.all(Declared)[: len(parameters)]
+    fields = (each for parameter in declared for each in fields_of(parameter.value))
     return {
         each.value.term
-        for each in trace.all(Declared)[: len(parameters)]
+        for each in declared
         if each.variable.type.size == 8
         and not (each.variable in given and given[each.variable].is_widened)
-    }
+    } | {each.term for each in fields if each.type.size == 8 and _is_wide_at_source(each.term)}
+
+
+def _is_wide_at_source(term: Term) -> bool:
+    """A field keeps no record of a conversion, so this looks at what the launcher put in it."""
+    if isinstance(term.label, Variable):
+        return term.label.type.size == 8
+    return term.op == "field" or name_of(term) == "numel"
+
+
+def fields_of(value: Value) -> list[Value]:
+    """Many kernels take all their arguments in one struct."""
+    record = value.type.record if value.type.kind == "record" else None
+    kinds = record.fields.items() if record else ()
+    return [Value(field(value.term, name), kind) for name, kind in kinds]
 
 
 def constant_named(file: File, name: str) -> int:
@@ -185,8 +203,10 @@ def constant_named(file: File, name: str) -> int:
 
 
 def given_for(trace: Trace, array: Term) -> Term | None:
-    """What the launch passes for the pointer parameter that is the base of an access."""
+    """What the launch passes for the pointer parameter, or field, that is the base of an access."""
     arguments = trace.launch.arguments if trace.launch else ()
+    if any(each.term is array for argument in arguments for each in fields_of(argument)):
+        return array
     pairs = zip(trace.function.definition.parameters, arguments, strict=False)
     return next((value.term for parameter, value in pairs if parameter is array.label), None)
 

@@ -18,7 +18,7 @@ from nfc_tools.lint.analysis.ordering import goes_on_from_old
 from nfc_tools.lint.analysis.promises import vouches
 from nfc_tools.lint.analysis.sampling import EQUAL_UNKNOWNS, Block, Sample, counters_in
 from nfc_tools.lint.analysis.shapes import is_divisibility_known, is_exact, sizes_in
-from nfc_tools.lint.analysis.terms import DATA, ONE, RUNTIME, THREAD, UNSURE, Term, walk
+from nfc_tools.lint.analysis.terms import DATA, ONE, RUNTIME, THREAD, TRIP, UNSURE, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.analysis.trials import Setting, Trial, Unknown
 from nfc_tools.source.model import Type, Variable
@@ -117,8 +117,10 @@ def _in_a_gap(
             return
         written.update(places)
     for read in (each for each in accesses if each.mode == "read"):
-        guards = trace.own_guards(read)
-        places = _places(trace, block, read, list(guards)) if all(map(is_exact, guards)) else None
+        # A test that the whole block has passed before its first access picks no thread.
+        passed = {each for each in accesses[0].context.guards if not each.flags & (THREAD | TRIP)}
+        guards = [each for each in trace.own_guards(read) if each not in passed or is_exact(each)]
+        places = _places(trace, block, read, guards) if all(map(is_exact, guards)) else None
         unset = next((each for at, each in (places or {}).items() if at not in written), None)
         if unset is not None and _is_always_used(trace, read):
             yield read, unset

@@ -324,8 +324,10 @@ def _is_read_by_other_blocks(trace: Trace, read: Access, write: Access) -> bool:
     if (write.offset.flags | write.base.flags) & (BLOCK | DATA) or not has_blocks(trace):
         return False
     # A flag that only ever takes one value may be read at any time.
-    is_new = bool(write.value.flags) and not flags_of(write.context.guards) & (DATA | UNSURE)
-    is_ordered = has_barrier(trace.events, ORDERS_GRID) or is_first_block_only(trace, read)
+    own = set(write.context.guards) - set(read.context.guards)
+    is_new = bool(write.value.flags) and not flags_of(own) & (DATA | UNSURE)
+    is_ordered = has_barrier(trace.between(None, write), ORDERS_GRID)
+    is_ordered = is_ordered or is_first_block_only(trace, read)
     return is_new and is_first_block_only(trace, write) and not is_ordered
 
 

@@ -32,7 +32,7 @@ from collections.abc import Iterator
 
 from nfc_tools.lint.analysis.algebra import pointer
 from nfc_tools.lint.analysis.events import Invocation, KernelLaunch, Value
-from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, is_allocated, name_of
+from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, fields_of, is_allocated, name_of
 from nfc_tools.lint.analysis.terms import ZERO
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
@@ -53,29 +53,20 @@ def check(trace: Trace) -> Iterator[Fault]:
     elif not trace.on_device and all(c.name != "cudaHostRegister" for c in trace.all(Invocation)):
         for launch in trace.all(KernelLaunch):
             for position, argument in enumerate(launch.arguments, start=1):
-                if any(_side(each) == "host" for each in _with_fields(argument)):
+                if "host" in map(_side, (argument, *_pointers_in(trace, launch, argument))):
                     message = f"argument {position} of this launch points to host memory"
                     yield Fault(launch.node, message, "copy it to memory from `cudaMalloc`")
         yield from _copies(trace)
 
 
-def _with_fields(value: Value) -> Iterator[Value]:
+def _pointers_in(trace: Trace, launch: KernelLaunch, value: Value) -> list[Value]:
     """A kernel may leave alone some pointers of a large struct, but hardly one to a local array."""
-    yield value
-    record, seen = value.term, set()
-    while record.op == "with":
-        is_pointer = (
-            value.type.record
-            and value.type.record.fields.get(str(record.label), UNKNOWN).kind == "pointer"
-        )
-        if (
-            is_pointer
-            and record.label not in seen
-            and record.args[1].op in ("pointer", "reference")
-        ):
-            yield Value(record.args[1], UNKNOWN)
-        seen.add(record.label)
-        record = record.args[0]
+    fields = [each for each in fields_of(value) if each.type.kind == "pointer"]
+    runs = trace.started_by(launch) if fields else ()
+    used = {access.base for run in runs for access in run.global_accesses}
+    return [
+        each for each in fields if each.term.op in ("pointer", "reference") or each.term in used
+    ]
 
 
 def _references(trace: Trace) -> Iterator[Fault]:

@@ -243,7 +243,7 @@ def _thread_that_is_off(trace: Trace, cast: Reinterpretation, loose: Term, align
     # A test against the size of the data lets all threads through in a full block.
     guards = [
         g
-        for g in cast.context.guards
+        for g in trace.own_guards(cast)
         if g.flags & (THREAD | TRIP | UNSURE) and not (g.flags & BLOCK and g.op == "<")
     ]
     is_known = all(extent.value for extent in trace.block) or (

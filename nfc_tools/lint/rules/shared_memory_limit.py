@@ -88,7 +88,9 @@ def _without_opt_in(trace: Trace, launch: KernelLaunch) -> tuple[Term, ...] | No
     sizes = sizes_in(launch.configuration[2].term)
     opt_ins = _opt_ins(trace.runs)
     for run, call in (*opt_ins.get(launch.name, ()), *opt_ins.get(None, ())):
-        if _is_other_instance(call.arguments[0].term, launch):
+        # A caller's run holds a copy of this function's own opt-in.
+        is_copy = run is not trace and call.context.function is launch.context.function
+        if is_copy or _is_other_instance(call.arguments[0].term, launch):
             continue
         conditions = [guard for guard in call.context.guards if guard not in guards]
         is_by_size = conditions and all(sizes & sizes_in(each) for each in conditions)

@@ -120,7 +120,7 @@ def _truncated(trace: Trace, launch: KernelLaunch, floor: Term) -> Iterator[Faul
         test.args[0].flags & BLOCK > test.args[1].flags & BLOCK for test in comparisons(guards)
     )
     is_by_block = (floor.args[1] in launch.block and is_guarded) or rounded_up(floor.args[0])
-    is_likely = is_promised or is_by_block or _expects_remainder(runs, launch, floor)
+    is_likely = is_promised or is_by_block or _expects_remainder(trace, launch, floor)
     yield Fault(
         launch.node,
         f"the grid comes from a division that rounds down, so {harm}",
@@ -238,11 +238,10 @@ def _has_remainder_handled(trace: Trace, launch: KernelLaunch, floor: Term) -> b
     others = (other for other in trace.all(KernelLaunch) if other is not launch)
     terms = [value.term for other in others for value in other.arguments]
     terms += [branch.condition for branch in trace.all(Branch)]
-    for run in trace.kernel_traces(launch):
-        if run.launch is launch:
-            terms += [loop.condition for loop in run.all(Repeat)]
-            tests = walk(*(branch.condition for branch in run.all(Branch)))
-            terms += [each for each in tests if each.op == "%"]
+    for run in trace.started_by(launch):
+        terms += [loop.condition for loop in run.all(Repeat)]
+        tests = walk(*(branch.condition for branch in run.all(Branch)))
+        terms += [each for each in tests if each.op == "%"]
     for term in walk(*terms):
         scaled = (atoms for atoms, k in term.parts.items() if len(atoms) > 1 or abs(k) > 1)
         is_rounded = not term.flags & BLOCK and any(floor in atoms for atoms in scaled)
@@ -269,9 +268,9 @@ def _is_output_length(runs: list[Trace], launch: KernelLaunch, floor: Term) -> b
     )
 
 
-def _expects_remainder(runs: list[Trace], launch: KernelLaunch, floor: Term) -> bool:
+def _expects_remainder(trace: Trace, launch: KernelLaunch, floor: Term) -> bool:
     """Whether the kernel tests the last of the elements that share a thread or a block."""
-    accesses = (access for run in runs if run.launch is launch for access in run.global_accesses)
+    accesses = (access for run in trace.started_by(launch) for access in run.global_accesses)
     tests = comparisons(guard for access in accesses for guard in access.context.guards)
     indices = (test.args[0] for test in tests if test.op == "<" and test.args[1] is floor.args[0])
     return any(

@@ -34,7 +34,13 @@ from collections.abc import Iterable, Iterator
 from nfc_tools.lint.analysis.algebra import comparisons
 from nfc_tools.lint.analysis.events import Access, Declared, Invocation, KernelLaunch, Repeat
 from nfc_tools.lint.analysis.promises import vouches
-from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, is_allocated, name_of, sizes_in
+from nfc_tools.lint.analysis.shapes import (
+    DEVICE_ALLOCATORS,
+    fields_of,
+    is_allocated,
+    name_of,
+    sizes_in,
+)
 from nfc_tools.lint.analysis.terms import DATA, RUNTIME, THREAD, UNSURE, Term, walk
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.analysis.unset import unset_shared
@@ -74,12 +80,12 @@ def _fresh_allocations(trace: Trace) -> Iterator[Fault]:
     fresh: dict[Term, Invocation] = {}
     for event in trace.events:
         if isinstance(event, KernelLaunch | Invocation):
-            for position, argument in enumerate(event.arguments if fresh else ()):
-                allocation = fresh.get(_allocation(argument.term))
-                if allocation and (use := _accumulation(trace, event, position)):
+            for position, address, what in _addresses(event) if fresh else ():
+                allocation = fresh.get(_allocation(address))
+                if allocation and (use := _accumulation(trace, event, position, address)):
                     yield Fault(
                         event.node,
-                        f"the kernel adds to argument {position + 1}, which was never initialised",
+                        f"the kernel adds to {what} {position + 1}, which was never initialised",
                         "clear it first, or allocate it as zeros",
                         (
                             (allocation.node, "it is allocated here"),
@@ -102,19 +108,32 @@ def _fresh_allocations(trace: Trace) -> Iterator[Fault]:
             fresh[event.result] = event
 
 
+def _addresses(call: KernelLaunch | Invocation) -> Iterator[tuple[int, Term, str]]:
+    for position, argument in enumerate(call.arguments):
+        yield position, argument.term, "argument"
+        for each in fields_of(argument) if isinstance(call, KernelLaunch) else ():
+            yield position, each.term, "an array in argument"
+
+
 def _allocation(address: Term) -> Term:
     """The call that an address came from, if it is the start of an allocation."""
     is_of_tensor = address.op == "call" and _LOOKS_ONLY.fullmatch(name_of(address)) and address.args
     return address.args[0] if is_allocated(address) or is_of_tensor else address
 
 
-def _accumulation(trace: Trace, launch: KernelLaunch | Invocation, position: int) -> Access | None:
+def _accumulation(
+    trace: Trace, launch: KernelLaunch | Invocation, position: int, address: Term
+) -> Access | None:
     """The kernel's first access through a parameter, if that goes on from the old value."""
     if isinstance(launch, Invocation):
         return _in_launcher(trace, launch, position)
     for run in trace.kernel_traces(launch)[:1]:
         parameters = run.function.definition.parameters[position : position + 1]
-        accesses = [each for each in run.global_accesses if each.base.label in parameters]
+        accesses = [
+            each
+            for each in run.global_accesses
+            if each.base.label in parameters or each.base is address
+        ]
         if accesses and accesses[0].mode != "write":
             written = (each.value for each in accesses if each.mode == "write")
             is_sum = accesses[0].mode == "atomic" and "Exch" not in run.file.text(accesses[0].node)
@@ -133,7 +152,7 @@ def _in_launcher(trace: Trace, call: Invocation, position: int) -> Access | None
             )
             terms = [each.term for each in first.arguments] if first else []
             if isinstance(first, KernelLaunch) and given in terms:
-                return _accumulation(run, first, terms.index(given))
+                return _accumulation(run, first, terms.index(given), given)
     return None
 
 

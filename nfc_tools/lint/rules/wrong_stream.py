@@ -118,16 +118,19 @@ def _has_no_stream(launch: KernelLaunch) -> bool:
 
 
 def _on_default_stream(trace: Trace, event: Event) -> str:
+    # What a lambda does, such as a dispatch macro's, the function around it does.
+    is_own = event.context.function is trace.function
     if isinstance(event, KernelLaunch):
-        return "this launch" if _has_no_stream(event) and not event.context.calls[1:] else ""
+        is_near = is_own or not event.context.calls[1:]
+        return "this launch" if is_near and _has_no_stream(event) else ""
     if not isinstance(event, Invocation) or not event.arguments:
         return ""
     name, arguments = event.name, event.arguments
     if name in _ASYNCHRONOUS:
         is_default = all(stream.term is ZERO for stream in arguments[_ASYNCHRONOUS[name] :])
-        is_default = is_default and event.context.function is trace.function
+        is_default = is_default and is_own
     elif event.function:
-        is_default = not event.context.calls and _is_default_launcher(trace, event, event.function)
+        is_default = is_own and _is_default_launcher(trace, event, event.function)
     elif name == "cudaMemset":
         is_default = pointer(arguments[0].term, ZERO).args[0] in _given_to_streams(trace)
     elif name == "cudaMemcpy" and len(arguments) > 1:
