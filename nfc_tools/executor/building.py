@@ -16,6 +16,7 @@ from nfc_tools.project.files import SourceFile
 from nfc_tools.project.project import Project
 from nfc_tools.project.sections.build import BuildOptions
 from nfc_tools.report.finding import Finding
+from nfc_tools.toolchain.architectures import Architecture, architecture
 from nfc_tools.toolchain.builder import Build, Builder
 from nfc_tools.toolchain.commands import Job, arch_flags
 from nfc_tools.toolchain.parallel import in_threads
@@ -26,7 +27,6 @@ _OVERRULED = re.compile(
     r"-O\w?|-G|-g|-lineinfo|--generate-line-info|--device-debug|--?dopt=.*|-Werror.*|-flto.*"
     r"|-(arch|code|gencode)=.*"
 )
-_ARCH = re.compile(r"(\d+)([af]?)")
 _RELOCATABLE = "-rdc=true"
 _USES_OTHER_FILES = re.compile(
     "Unresolved extern function|treated as a static definition|requires separate compilation"
@@ -116,23 +116,27 @@ class Libraries:
     def _build_options(self, unit: Unit, plan: Plan) -> BuildOptions:
         return self._project.build_options(unit.source.path).extended(plan.more, self._project.root)
 
-    def _named_archs(self, plan: Plan) -> list[tuple[int, str]]:
-        """(90, "a") stands for sm_90a."""
+    def _named_archs(self, plan: Plan) -> list[Architecture]:
         options = [self._build_options(unit, plan) for unit in plan.units]
         names = [name for each in options for name in each.arch]
-        return [(int(found[1]), found[2]) for name in names if (found := _ARCH.search(name))]
+        return list(filter(None, map(architecture, names)))
 
     def _gpu_flags(self, plan: Plan) -> list[str]:
         """Not -arch=native, which hides the GPU from the cache and lacks such features as wgmma."""
         own = self._options.gpu_arch
         features = min(
-            (mark for arch, mark in self._named_archs(plan) if arch == own and mark), default=""
+            (
+                each.features
+                for each in self._named_archs(plan)
+                if each.number == own and each.features
+            ),
+            default="",
         )
         return arch_flags(f"sm_{own}{features}")
 
     def _arch(self, plan: Plan) -> int:
         """The newest that the executor has and that is no newer than the project's newest."""
-        numbers = [number for number, _ in self._named_archs(plan)]
+        numbers = [each.number for each in self._named_archs(plan)]
         newest, known = max(numbers, default=model.DEFAULT_ARCH), sorted(model.SHARED_OPT_IN)
         return max((arch for arch in known if arch <= newest), default=known[0])
 

@@ -10,8 +10,9 @@ from functools import cache
 from nfc_tools.lint.analysis.planning import runs_of
 from nfc_tools.lint.analysis.terms import forget_terms
 from nfc_tools.lint.analysis.trace import Trace
+from nfc_tools.lint.labels import labels_in_doubt
 from nfc_tools.lint.outcome import Job, Outcome, finding_for
-from nfc_tools.lint.rule import ARGUMENT_LABEL, Fault, File, load, rule_names, span_of
+from nfc_tools.lint.rule import Fault, File, load, rule_names, span_of
 from nfc_tools.lint.suppressions import suppressions_in
 from nfc_tools.project.cache import digest
 from nfc_tools.project.text import Lines
@@ -73,9 +74,9 @@ def _lint(job: Job) -> Outcome:
     with ExitStack() as stack:
         reading = Reading([])
         request = Request(path, file.contents, job.flags)
-        labels = [found.start() for found in ARGUMENT_LABEL.finditer(job.content)]
+        labels = labels_in_doubt(job.content, file.contents.values())
         if file.has_cuda:
-            reading = stack.enter_context(read(request, job.arch, labels))
+            reading = stack.enter_context(read(request, job.archs, labels))
             file.functions, file.is_read_whole = reading.functions, not reading.unread
         elif labels:
             file.functions = stack.enter_context(functions_at(request, labels))

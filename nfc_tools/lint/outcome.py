@@ -8,6 +8,7 @@ from nfc_tools.lint.rule import Edit, Fault, span_of
 from nfc_tools.lint.suppressions import Suppression
 from nfc_tools.project.text import Lines
 from nfc_tools.report.finding import Finding, Note
+from nfc_tools.toolchain.architectures import Architecture
 
 
 class Job(Struct):
@@ -17,8 +18,8 @@ class Job(Struct):
     headers: dict[str, bytes]
     is_cuda: bool
     flags: list[str]
-    # The value of `__CUDA_ARCH__` on the device side.
-    arch: int
+    # Code is read as for the first of these that reaches it.
+    archs: list[Architecture]
 
 
 class Outcome(Struct):

@@ -1,7 +1,6 @@
 """The outcome for each C, C++ or CUDA file: from the cache, or else from a worker."""
 
 import os
-import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -12,10 +11,14 @@ from nfc_tools.project.files import SourceFile
 from nfc_tools.project.portable import portable, restored
 from nfc_tools.project.project import Project
 from nfc_tools.project.text import Unreadable, read_source
+from nfc_tools.toolchain.architectures import Architecture, architecture
 from nfc_tools.toolchain.parallel import in_processes
 
-# Recent enough to reach the code for all architectures. The host side reaches the fallbacks.
-_DEFAULT_ARCH = 900
+# The first reaches most code, and the host side reaches the fallbacks.
+_DEFAULT_ARCHS = [
+    *(Architecture(90), Architecture(100, "a"), Architecture(120, "a"), Architecture(90, "a")),
+    *(Architecture(89), Architecture(80), Architecture(75)),
+]
 _LIBRARY_HEADERS = [
     "cuda_runtime.h",
     "cublas_v2.h",
@@ -42,7 +45,7 @@ def outcomes_of(project: Project, files: Sequence[SourceFile]) -> dict[Path, Out
         except Unreadable as error:
             outcomes[file.path] = Outcome(problem=str(error))
             continue
-        settings = portable((job.path, job.is_cuda, job.flags, job.arch), project.root)
+        settings = portable((job.path, job.is_cuda, job.flags, job.archs), project.root)
         headers = project.includes.headers_digest(file.path)
         key = digest(code_digest("lint", "source"), settings, job.content, headers)
         if known := restored(project.cache.get_bytes(key), Outcome, project.root):
@@ -100,9 +103,8 @@ def _job(project: Project, file: SourceFile, content: bytes) -> Job:
     folders, _ = _include_dirs(project, file.path)
     flags = [part for folder in folders for part in ("-I", folder)]
     flags += [f"-D{define}" for define in options.defines]
-    numbers = (int(found[0]) * 10 for arch in options.arch if (found := re.search(r"\d+", arch)))
-    arch = max(numbers, default=_DEFAULT_ARCH)
-    return Job(str(file.path), content, {}, file.language == "cuda", flags, arch)
+    archs = sorted(filter(None, map(architecture, options.arch)), reverse=True) or _DEFAULT_ARCHS
+    return Job(str(file.path), content, {}, file.language == "cuda", flags, archs)
 
 
 def _lint(jobs: list[Job], project: Project) -> list[Outcome]:

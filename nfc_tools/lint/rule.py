@@ -21,8 +21,6 @@ from nfc_tools.source.model import Function, Node, Span
 if TYPE_CHECKING:
     from nfc_tools.lint.analysis.events import Event
 
-ARGUMENT_LABEL = re.compile(rb"/\*\s*([A-Za-z_]\w*)\s*=\s*\*/\s*")
-
 _CUDA = re.compile(
     rb"__(?:global|device|shared)__|<<<\s*[\w({]|threadIdx|cuda[A-Z]\w+\(|CUDAStream"
 )

@@ -16,6 +16,7 @@ from nfc_tools.project.selection import Selection
 from nfc_tools.project.text import Unreadable, read_source
 from nfc_tools.project.writes import NotWritten, replace_source
 from nfc_tools.report.result import Remark, StageResult, Table, in_order
+from nfc_tools.report.wording import count
 
 # One fix can uncover another finding, such as a suppression that is no longer needed.
 _MAX_FIX_ROUNDS = 4
@@ -145,6 +146,7 @@ def _summarise(result: StageResult, outcomes: list[Outcome], fixed: int, statist
     # Rounded down, so that only all of it is 100%.
     share = f"{read * 1000 // total / 10:g}%" if total else "100%"
     parts = [f"{fixed:,} fixed"] * bool(fixed) + [f"{share} of kernel code read"] * (read < total)
+    parts += [f"{count(inactive, 'kernel line')} left out by #if"] * bool(inactive)
     result.summary = ", ".join(parts)
     result.data = {
         "kernel_lines": total,

@@ -10,8 +10,12 @@ _WORD = re.compile(rb"[A-Za-z_]\w*")
 
 def tests_architecture(code: bytes, headers: Iterable[bytes]) -> bool:
     """Whether `code` tests `__CUDA_ARCH__`, or a macro that depends on it in any of the files."""
-    dependent = {b"__CUDA_ARCH__"}
-    macros = [macro for text in (code, *headers) for macro in _scan(text)[0]]
+    texts = (code, *headers)
+    dependent = {
+        name for text in texts for name in _scan(text)[1] if name.startswith(b"__CUDA_ARCH")
+    }
+    dependent.add(b"__CUDA_ARCH__")
+    macros = [macro for text in texts for macro in _scan(text)[0]]
     while more := {name for name, inputs in macros if inputs & dependent} - dependent:
         dependent |= more
     return bool(dependent & _scan(code)[1])

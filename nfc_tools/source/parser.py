@@ -7,13 +7,15 @@ host and the device. So `k<<<a, b>>>(c)` is rewritten, at the same length, to `k
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from functools import cache, lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 from msgspec import Struct
 
 from nfc_tools.source import limits
-from nfc_tools.source.lexical import without_comments
+from nfc_tools.source.lexical import Range, blanked, directives, without_comments
 from nfc_tools.source.model import Span
 from nfc_tools.source.native import ParseFailed, TranslationUnit
 from nfc_tools.source.outline import has_device_code, unused_parts
@@ -102,6 +104,20 @@ def _parse(request: Request, extra_flags: Sequence[str]) -> Parse:
             break
         unit.close()
     return Parse(unit, code, errors, is_complete=parses_left == _MAX_PARSES - 1)
+
+
+def left_out(path: str, code: Mapping[str, bytes], flags: Sequence[str]) -> list[Range]:
+    """What a parse would find inactive in a file, from the directives alone and so far sooner."""
+    files = {name: _only_directives(text) for name, text in code.items()}
+    virtual = {**files, PRELUDE_PATH: _only_directives(_prelude().encode()), STUBS_PATH: b""}
+    with closing(TranslationUnit(path, (*_FLAGS, *flags), virtual)) as unit:
+        return [(span.start, span.end) for span in unit.inactive_spans()]
+
+
+@lru_cache(maxsize=256)
+def _only_directives(code: bytes) -> bytes:
+    kept = [(0, 0), *directives(code), (len(code), 0)]
+    return blanked(code, ((end, start) for (_, end), (start, _) in pairwise(kept)))
 
 
 def _past_limit(errors: list[tuple[str, Span, bool]]) -> limits.TooDeep | None:

@@ -1,4 +1,4 @@
-"""Reads a file into the kernel model, on both sides of `__CUDA_ARCH__`, and says what it missed."""
+"""Reads a file into the kernel model, on each side of `__CUDA_ARCH__`, and says what it missed."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -13,8 +13,9 @@ from nfc_tools.source.conditions import tests_architecture
 from nfc_tools.source.declarations import Declarations
 from nfc_tools.source.lexical import Range, blanked, directives, is_balanced, without_comments
 from nfc_tools.source.model import Function
-from nfc_tools.source.parser import Parse, Request, parse
+from nfc_tools.source.parser import Parse, Request, left_out, parse
 from nfc_tools.source.relevance import defines_nothing, with_cuda
+from nfc_tools.toolchain.architectures import Architecture
 
 _MISSING_TOKEN = re.compile(r"expected (?:'[;)\]}]'(?! after alias)|expression)")
 _LAUNCH = re.compile(rb"<<<[^;{}\"]*>>>")
@@ -25,24 +26,26 @@ _DOUBTFUL = re.compile(rb'\b_*[A-Z][A-Z0-9]*_[A-Z0-9_]+\b|"=?\w"\s*\(')
 
 
 class Reading(Struct):
-    # The functions that the file defines. One that differs between the two sides is here twice.
+    # The functions that the file defines. One that differs between sides is here for each.
     functions: list[Function]
     # Code that clang did not keep.
     unread: list[Range] = []
-    # Code that the preprocessor leaves out on both sides.
+    # Code that the preprocessor leaves out on every side.
     inactive: list[Range] = []
     # Each is an offset and a message. Errors that a missing header may explain are left out.
     syntax_errors: list[tuple[int, str]] = []
     # Lines of kernels and device functions: those in force, those of them that are unread, and
-    # those that the preprocessor leaves out on both sides.
+    # those that the preprocessor leaves out on every side.
     kernel_lines: int = 0
     unread_kernel_lines: int = 0
     inactive_kernel_lines: int = 0
 
 
 @contextmanager
-def read(request: Request, arch: int, places: Sequence[int] = ()) -> Iterator[Reading]:
-    """The model is valid inside the block. `arch` is the device side's `__CUDA_ARCH__`.
+def read(
+    request: Request, archs: Sequence[Architecture], places: Sequence[int] = ()
+) -> Iterator[Reading]:
+    """The model is valid inside the block. Later `archs` add what the first leaves out.
 
     Host functions with no sign of CUDA are left out, unless they hold one of the `places`.
     """
@@ -53,16 +56,18 @@ def read(request: Request, arch: int, places: Sequence[int] = ()) -> Iterator[Re
         return
     with ExitStack() as stack:
         own = code[request.path]
-        device = _side(stack, request, [f"-D__CUDA_ARCH__={arch}"])
-        inactive = _inactive(device.parsed)
-        kept = _add_side(reading, device, [(0, len(own))], places)
-        if inactive and tests_architecture(own, code.values()):
-            host = _side(stack, request, [])
-            on_both_sides = _overlaps(inactive, _inactive(host.parsed))
-            only_here = blanked(own, [*on_both_sides, *directives(own)])
-            new = [(start, end) for start, end in inactive if only_here[start:end].strip()]
-            kept += _add_side(reading, host, new, places)
-            inactive = on_both_sides
+        first, *others = ([f"-D{name}" for name in each.macros] for each in archs)
+        side = _side(stack, request, first)
+        inactive = _inactive(side.parsed)
+        kept = _add_side(reading, side, [(0, len(own))], places)
+        for flags in ([], *others) if inactive and tests_architecture(own, code.values()) else ():
+            if not _gained(own, inactive, []):
+                break
+            if _gained(own, inactive, left_out(request.path, code, (*flags, *request.flags))):
+                side = _side(stack, request, flags)
+                here = _inactive(side.parsed)
+                kept += _add_side(reading, side, _gained(own, inactive, here), places)
+                inactive = _overlaps(inactive, here)
         _measure(reading, own, kept, inactive)
         yield reading
 
@@ -149,6 +154,12 @@ def _measure(reading: Reading, code: bytes, kept: list[Range], inactive: list[Ra
     if inactive:
         left_out = _overlaps(inactive, [*device, *coverage.device_functions(plain)])
         reading.inactive_kernel_lines = coverage.lines_of_code(plain, left_out)
+
+
+def _gained(code: bytes, inactive: list[Range], on_this_side: list[Range]) -> list[Range]:
+    """Those of the ranges that were inactive so far in which this side has code."""
+    active = blanked(code, [*on_this_side, *directives(code)])
+    return [(start, end) for start, end in inactive if active[start:end].strip()]
 
 
 def _inactive(side: Parse) -> list[Range]:

@@ -17,13 +17,13 @@ from nfc_tools.errors import NfcError
 from nfc_tools.project.files import SourceFile
 from nfc_tools.project.sections.build import BuildOptions
 from nfc_tools.project.text import encode
+from nfc_tools.toolchain.architectures import architecture
 from nfc_tools.toolchain.compilers import HostCompiler, Nvcc, is_shell_safe, shell_safe
 
 OUTPUT = "output"
 DEPENDENCY_FILE = "output.d"
 
 _DEFINE = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?(=[^\r\n\0]*)?")
-_ARCH = re.compile(r"(?:(sm|compute)_)?(\d{2,3}[af]?)")
 _OPTIONS_FILE = re.compile(r"(^|[\s,=])(@|-optf\b|--options-file\b)")
 
 
@@ -84,10 +84,11 @@ def host_command(host: HostCompiler, job: Job, toolkit: Sequence[str], scratch: 
 def arch_flags(arch: str) -> list[str]:
     if arch in ("native", "all", "all-major"):
         return [f"-arch={arch}"]
-    parsed = _ARCH.fullmatch(arch)
+    parsed = architecture(arch)
     if not parsed:
         raise NfcError(f"`{arch}` is not a GPU architecture; write one as sm_80")
-    return [f"-gencode=arch=compute_{parsed[2]},code={parsed[1] or 'sm'}_{parsed[2]}"]
+    target = f"{parsed.number}{parsed.features}"
+    return [f"-gencode=arch=compute_{target},code={parsed.kind}_{target}"]
 
 
 def names_options_file(flag: str) -> bool:

@@ -340,6 +340,35 @@ def test_both_sides_of_cuda_arch_are_read_without_duplicates(workspace, lint):
     assert [line for _, line, _ in places(lint())] == [2, 4, 6]
 
 
+BY_ARCHITECTURE = f"""__global__ void k() {{
+#if __CUDA_ARCH__ == 890
+{DIVERGENT}
+#elif defined(__CUDA_ARCH_FEAT_SM100_ALL)
+{DIVERGENT}
+#elif __CUDA_ARCH__ >= 1200
+{DIVERGENT}
+#elif __CUDA_ARCH__ == 860
+{DIVERGENT}
+#endif
+}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "lines", "left_out"),
+    [
+        ([], [3, 5, 7], "1 kernel line left out"),
+        (["--arch=sm_86", "--arch=sm_100a"], [5, 9], "2 kernel lines left out"),
+        (["--arch=sm_100"], [], "4 kernel lines left out"),
+    ],
+)
+def test_code_for_other_architectures_is_read_or_counted(workspace, options, lines, left_out):
+    workspace.write("a.cu", BY_ARCHITECTURE)
+    report = workspace.report("lint", *options)
+    assert [each["line"] for each in report["findings"]] == lines
+    assert left_out in report["stages"]["lint"]["summary"]
+
+
 def test_a_headers_fault_is_reported_once(workspace, lint):
     workspace.write("h.cuh", f"__device__ inline void wait() {{ {DIVERGENT} }}\n")
     for name in "ab":

@@ -23,10 +23,11 @@ void grow() {
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from nfc_tools.lint.rule import ARGUMENT_LABEL, Fault, File, span_of
-from nfc_tools.source.model import Call, FunctionName, Launch, Span, Variable
+from nfc_tools.lint.labels import ARGUMENT_LABEL, Signatures
+from nfc_tools.lint.rule import Fault, File, span_of
+from nfc_tools.source.model import Call, Construct, Function, FunctionName, Launch, Span, Variable
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _PLACEHOLDER = re.compile(r"(?:arg|param)_?\d+")
@@ -34,33 +35,47 @@ _PLACEHOLDER = re.compile(r"(?:arg|param)_?\d+")
 
 def check_file(file: File) -> Iterator[Fault]:
     labels = {found.end(): found for found in ARGUMENT_LABEL.finditer(file.content)}
-    for function in file.functions if labels else ():
-        for call in function.definition.effects:
-            if isinstance(call, Call | Launch):
-                yield from _mislabelled(file, call, labels)
+    if not labels or not file.functions:
+        return
+    signatures = Signatures(file.contents.values())
+    for function in file.functions:
+        for effect in function.definition.effects:
+            call = effect.initializer if isinstance(effect, Variable) else effect
+            if isinstance(call, Call | Launch | Construct) and (targets := _targets(file, call)):
+                yield from _mislabelled(call, targets, labels, signatures)
+
+
+def _targets(file: File, call: Call | Launch | Construct) -> Sequence[Function]:
+    if isinstance(call, Construct):
+        record = call.type.record
+        return [call.constructor] if call.constructor else record.constructors if record else ()
+    callee = call.callee if isinstance(call, Call) else call.kernel
+    if not isinstance(callee, FunctionName) or callee.is_by_name:
+        return ()
+    # A macro may hand its arguments on in another order.
+    return callee.candidates if callee.name in file.text(call).partition("(")[0] else ()
 
 
 def _mislabelled(
-    file: File, call: Call | Launch, labels: dict[int, re.Match[bytes]]
+    call: Call | Launch | Construct,
+    targets: Sequence[Function],
+    labels: dict[int, re.Match[bytes]],
+    signatures: Signatures,
 ) -> Iterator[Fault]:
-    callee = call.callee if isinstance(call, Call) else call.kernel
-    if not isinstance(callee, FunctionName) or callee.is_by_name or not callee.candidates:
-        return
-    # A macro may hand its arguments on in another order.
-    if callee.name not in file.text(call).partition("(")[0]:
-        return
-    signatures = [each.definition.parameters for each in callee.candidates]
+    overloads = [each.definition.parameters for each in targets]
+    callee = targets[0].name.partition("<")[0].encode()
     for position, argument in enumerate(call.arguments):
         label = labels.get(span_of(argument).start)
-        parameters = [each[position] for each in signatures if position < len(each)]
+        parameters = [each[position] for each in overloads if position < len(each)]
         if label is None or not parameters or any(_fits(label[1], each) for each in parameters):
             continue
-        if not _is_declared_so(file, callee.name, position, label[1]):
+        # The declaration that callers see may name its parameters otherwise than the definition.
+        if not signatures.has_parameter(callee, position, label[1]):
             name = label[1].decode()
-            is_misplaced = any(each.name == name for other in signatures for each in other)
+            is_misplaced = any(each.name == name for other in overloads for each in other)
             is_harmless = any(_means_the_same(name, each.name) for each in parameters)
             yield Fault(
-                Span(file.path, *label.span(1)),
+                Span(span_of(argument).path, *label.span(1)),
                 f"the label is `{name}`, but the parameter is `{parameters[0].name}`",
                 "correct the label, or the order of the arguments",
                 ((parameters[0], "the parameter"),),
@@ -80,10 +95,3 @@ def _means_the_same(label: str, parameter: str) -> bool:
     short, long = sorted((label.lower(), parameter.lower()), key=len)
     is_shortened = len(short) > 1 and long.startswith(short)
     return is_shortened or fewer <= more or bool(_PLACEHOLDER.fullmatch(parameter))
-
-
-def _is_declared_so(file: File, function: str, position: int, name: bytes) -> bool:
-    """The declaration that callers see may name its parameters otherwise than the definition."""
-    pattern = rb"\b%b\s*\((?:[^,;()]*,){%d}[^,;()/]*[\w>][\s*&]+%b\s*[,)=]"
-    declaration = re.compile(pattern % (re.escape(function.encode()), position, name))
-    return any(declaration.search(content) for content in file.contents.values())
