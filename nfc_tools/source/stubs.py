@@ -185,7 +185,9 @@ def _flattened(code: bytes, foreign: frozenset[str]) -> tuple[bytes, set[tuple[s
         name, end = _qualified_name(code, start, name_end)
         before = code[max(start - 60, 0) : start]
         uses.add((name.decode(), role_of(code, name, before, end)))
-        if prefix := _TYPENAME.search(before):
+        # Ahead of a plain name, `typename` declares a template's parameter.
+        is_plain = SEPARATOR.encode() not in name and not before.endswith(b"::")
+        if not is_plain and (prefix := _TYPENAME.search(before)):
             start -= len(prefix[0])
         rewritten[start:end] = name.ljust(end - start)
     return bytes(rewritten), uses
