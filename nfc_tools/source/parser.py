@@ -33,7 +33,9 @@ _FLAGS = (
 )
 _LAUNCH = re.compile(rb"(<(?<!operator<)< ?<)(?!<)([^;]{1,2000}?)(>> ?>)(?=[\s\\]*\()")
 # Outside CUDA mode, no attribute may follow a lambda's captures.
-_LAMBDA_SIDE = re.compile(rb"\](?<!\]\])(?:[\s\\]*__(?:device|host)__)+(?=[\s\\]*[({<])")
+_LAMBDA_SIDE = re.compile(
+    rb"\](?<!\]\])(?:[ \t]*[A-Z_]*DEVICE\b|[\s\\]*__(?:device|host)__)+(?=[\s\\]*[({<])"
+)
 # clang drops a lambda's `return` of an unchecked value, unless the lambda is a template. The
 # prelude's macros make it one.
 _CAPTURES = re.compile(

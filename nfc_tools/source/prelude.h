@@ -172,5 +172,8 @@ __NFC_TYPE(cudaDeviceProp);
 #define TORCH_LIBRARY(name, m) __NFC_BLOCK(m)
 #define TORCH_LIBRARY_FRAGMENT(name, m) __NFC_BLOCK(m)
 #define TORCH_LIBRARY_IMPL(name, key, m) __NFC_BLOCK(m)
+// clang drops a whole loop whose range it cannot check.
+struct __nfc_indices { long* begin(); long* end(); };
+#define c10$$irange(...) __nfc_indices()
 #define __NFC_GRID_LOOP(i, n, T) \
   for (T i = (T)blockIdx.x * blockDim.x + threadIdx.x; i < (n); i += (T)blockDim.x * gridDim.x)

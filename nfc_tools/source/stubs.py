@@ -35,6 +35,8 @@ _STANDARD_INTEGER = re.compile(rb"std::(u?int(?:\d+|ptr)_t|size_t|ptrdiff_t)")
 _NAMESPACE_OPENED = re.compile(rb"namespace\s+(\w+)[\w:\s]*\{")
 _QUALIFIED_TAIL = re.compile(rb"(?:\s*::\s*(?:template\s+)?\w+)*")
 _ANGLE_TOKEN = re.compile(rb"->|<<|<=|>=|&&|\|\||[<>();#\"]")
+# As in `std::vector <int>`. A comparison has a space on both sides, or on neither.
+_SPACED_ANGLE = re.compile(rb" <\w")
 _TYPENAME = re.compile(rb"(?:typename\s+)?(?:(?<![\w>])::)?$")
 
 _UNKNOWN_NAME = re.compile(
@@ -42,7 +44,10 @@ _UNKNOWN_NAME = re.compile(
 )
 _UNKNOWN_MEMBER = re.compile(r"no (?:member|type|template) named '(\w+)' in (?:namespace '(.*)')?")
 _NOT_A_VALUE = re.compile(r"'([A-Z][A-Z0-9_]+)' does not refer to a value")
-_REDEFINED = re.compile(r"(?:redefinition of|definition of type|conflicting types for) '([\w$]+)'")
+_REDEFINED = re.compile(
+    r"(?:redefinition of|definition of type|conflicting types for|reference to(?=.*ambiguous$))"
+    r" '([\w$]+)'"
+)
 _INSTANCE = re.compile(rb"(?<![\w:])(\w+)<[^<>;{}()]*>::$")
 _QUALIFIER = re.compile(rb"(?:\w+::)+$")
 
@@ -230,7 +235,7 @@ def _qualified_name(code: bytes, start: int, end: int) -> tuple[bytes, int]:
 
 
 def _after_template_arguments(code: bytes, start: int, *, is_qualified: bool) -> int:
-    if not code.startswith(b"<", start):
+    if not (code.startswith(b"<", start) or (is_qualified and _SPACED_ANGLE.match(code, start))):
         return start
     angles = parentheses = 0
     for found in _ANGLE_TOKEN.finditer(code, start, start + 1000):

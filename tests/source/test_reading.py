@@ -14,6 +14,9 @@ BODIES = {
     "paddle": f'PD_DISPATCH_FLOATING_TYPES(x.type(), "k", ([&] {{ data_t* p; {LAUNCH} }}));',
     "lambda": f"auto run = [=](int m) {{ {LAUNCH} return unknown(m); }}; run(n);",
     "device lambda": f"apply([=] __device__(int i) {{ return ::max(i, 0); }}); {LAUNCH}",
+    "lambda macro": f"apply([=] LIBRARY_DEVICE(int i) {{ return i; }}); {LAUNCH}",
+    "irange": f"for (const auto i : c10::irange(x.size(0))) {{ {LAUNCH} }}",
+    "spaced template": f"std::vector <void*> arrays; if (lib::least < n && n > 1) {LAUNCH}",
     "containers": f"std::map<int, std::vector<int>> m; for (auto& each : m) {{ {LAUNCH} }}",
     "namespace": f"phi::DenseTensor t; using T = typename lib::Traits<4>::type; T v; {LAUNCH}",
     "loop macro": f"CUDA_KERNEL_LOOP(i, n) {{ {LAUNCH} }}",
@@ -37,6 +40,14 @@ def test_a_launch_survives(body):
         launches = [each for each in function.definition.effects if isinstance(each, model.Launch)]
         assert [len(launch.configuration) for launch in launches] == [2]
         assert (reading.unread, reading.syntax_errors) == ([], [])
+
+
+def test_a_class_of_the_project_may_have_a_name_like_the_toolkits():
+    source = f"""namespace own {{ struct cublasTable {{}}; }}
+    using namespace own;
+    void run(int n) {{ cublasTable* table = new cublasTable(); delete table; {LAUNCH} }}"""
+    with reading_of(source) as reading:
+        assert reading.unread == []
 
 
 def test_an_unknown_type_is_not_taken_for_int():

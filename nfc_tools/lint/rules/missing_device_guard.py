@@ -29,7 +29,7 @@ PYBIND11_MODULE(ops, m) { m.def("launch", &launch); }
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.events import Declared, Invocation, KernelLaunch
+from nfc_tools.lint.analysis.events import Declared, Event, Invocation, KernelLaunch
 from nfc_tools.lint.analysis.promises import vouches
 from nfc_tools.lint.analysis.terms import remembered
 from nfc_tools.lint.analysis.trace import Runs, Trace
@@ -41,13 +41,13 @@ _TENSOR = re.compile(r"\b(?:at|torch)::Tensor\b")
 
 
 def check(trace: Trace) -> Iterator[Fault]:
-    if trace.on_device or not _launches(trace) or _has_guard(trace):
+    if trace.on_device or not _launches(trace) or _guards(trace):
         return
     function, file = trace.function, trace.file
     if not any(_TENSOR.search(file.text(each)) for each in function.definition.parameters):
         return
     callers = [run for run, _ in trace.runs.calls.get(function.name, ())]
-    if any(map(_has_guard, callers)):
+    if any(map(_guards, callers)):
         return
     is_exported = function.name in _exported(file)
     # Checking where its tensors are is what an entry point does.
@@ -73,7 +73,9 @@ def _exported(file: File) -> set[str]:
 
 @remembered
 def _guards_some_launch(runs: Runs) -> bool:
-    return any(_launches(run) and _has_guard(run) for run in runs.traces)
+    """A loop over all devices sets each in turn, which says nothing of who guards the others."""
+    guards = (each for run in runs.traces if _launches(run) for each in _guards(run))
+    return any(not each.context.loops for each in guards)
 
 
 def _launches(trace: Trace) -> list[Invocation | KernelLaunch]:
@@ -81,6 +83,6 @@ def _launches(trace: Trace) -> list[Invocation | KernelLaunch]:
     return [*streams, *trace.all(KernelLaunch)]
 
 
-def _has_guard(trace: Trace) -> bool:
-    names = [event.variable.type.name for event in trace.all(Declared)]
-    return any(map(_GUARD.search, [*names, *(call.name for call in trace.all(Invocation))]))
+def _guards(trace: Trace) -> list[Event]:
+    objects = (each for each in trace.all(Declared) if _GUARD.search(each.variable.type.name))
+    return [*objects, *(call for call in trace.all(Invocation) if _GUARD.search(call.name))]
