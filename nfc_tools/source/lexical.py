@@ -15,7 +15,7 @@ STRING = (
 _COMMENT_OR_STRING = re.compile(rb"//(?:[^\\\r\n]|\\\r?\n|\\)*+|/\*(?s:.*?)(?:\*/|\Z)|" + STRING)
 _BLANKS = bytes(byte if byte in b"\r\n" else 32 for byte in range(256))
 _NOT_WORD = re.sub(rb"\W", b" ", bytes(range(256)))
-_DIRECTIVE = re.compile(rb"#(?:[^\\\n]++|\\\r?\n|\\)*+")
+_DIRECTIVE = re.compile(rb"#(?:[^\\\r\n]++|\\(?:\r\n?|\n)?)*+")
 _BRACKET_OR_STRING = re.compile(rb"[(){}\[\]]|" + STRING)
 
 
@@ -45,10 +45,8 @@ def directives(code: bytes) -> list[Range]:
     found, position = [], 0
     while directive := _DIRECTIVE.search(code, position):
         start = directive.start()
-        is_first = not code[code.rfind(b"\n", position, start) + 1 or position : start].strip(
-            b" \t\xef\xbb\xbf"
-        )
-        if is_first:
+        line = max(code.rfind(end, position, start) for end in b"\r\n") + 1 or position
+        if not code[line:start].strip(b" \t\xef\xbb\xbf"):
             found.append(directive.span())
         position = directive.end()
     return found

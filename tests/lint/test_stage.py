@@ -369,6 +369,12 @@ def test_code_for_other_architectures_is_read_or_counted(workspace, options, lin
     assert left_out in report["stages"]["lint"]["summary"]
 
 
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_line_ends_hide_no_architecture(workspace, lint, line_end):
+    (workspace.root / "a.cu").write_bytes(BY_ARCHITECTURE.replace("\n", line_end).encode())
+    assert len(lint().findings) == 3
+
+
 def test_a_headers_fault_is_reported_once(workspace, lint):
     workspace.write("h.cuh", f"__device__ inline void wait() {{ {DIVERGENT} }}\n")
     for name in "ab":

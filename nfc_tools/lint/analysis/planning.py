@@ -37,9 +37,10 @@ def runs_of(file: File) -> Runs:
     kernels += [each for each in launches if each and each not in own and _is_small(each)]
     helpers = [function for function in reversed(file.functions) if function.side == "device"]
     for function in (each for each in (*kernels, *helpers) if each not in inlined):
-        # The copy of a kernel on another side of `__CUDA_ARCH__` is launched as the first is.
+        # A kernel's copy on another side of `__CUDA_ARCH__` borrows a launch from the first side.
         first = runs.kernels_named[function.name].get(function.origin.span(), function)
-        known: list[KernelLaunch | None] = list((launches[function] or launches[first]).values())
+        borrowed = [*launches[first].values()][:1]
+        known: list[KernelLaunch | None] = list(launches[function].values() or borrowed)
         for chosen in (known if len(known) <= _MAX_LAUNCHES else known[:2] + known[-2:]) or [None]:
             interpreter = _run_on_device(runs, function, chosen)
             runs.add(interpreter.trace)

@@ -22,6 +22,7 @@ from nfc_tools.lint.analysis.trace import Trace
 
 _TRIPS = range(3)
 _MAX_COUNTERS = 3
+_MAX_BYTES = 64
 
 
 @remembered
@@ -94,4 +95,6 @@ def _touches(block: Block, indices: list[Term], access: Access) -> set[tuple[int
     sample = Sample(block, dict.fromkeys(counters, _TRIPS))
     offsets, size = sample.column(access.offset), sample.column(access.size)[0]
     starts = {(offsets[at], sample.threads[at]) for at in sample.where(guards)}
-    return {(start + byte, thread) for start, thread in starts for byte in range(size)}
+    return {
+        (start + byte, thread) for start, thread in starts for byte in range(min(size, _MAX_BYTES))
+    }
