@@ -74,9 +74,9 @@ def _lint(job: Job) -> Outcome:
     with ExitStack() as stack:
         reading = Reading([])
         request = Request(path, file.contents, job.flags)
-        labels = labels_in_doubt(job.content, file.contents.values())
+        labels = labels_in_doubt(file)
         if file.has_cuda:
-            reading = stack.enter_context(read(request, job.archs, labels))
+            reading = stack.enter_context(read(request, job.sides, labels))
             file.functions, file.is_read_whole = reading.functions, not reading.unread
         elif labels:
             file.functions = stack.enter_context(functions_at(request, labels))

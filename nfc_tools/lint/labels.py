@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from nfc_tools.source.lexical import STRING, without_comments
+from nfc_tools.lint.analysis.terms import remembered
+from nfc_tools.lint.rule import File
+from nfc_tools.source.lexical import STRING
 
 ARGUMENT_LABEL = re.compile(rb"/\*\s*([A-Za-z_]\w*)\s*=\s*\*/\s*")
 
@@ -42,30 +44,33 @@ class Signatures:
         return self._places[name]
 
 
-def labels_in_doubt(content: bytes, contents: Iterable[bytes]) -> list[int]:
+@remembered
+def signatures_of(file: File) -> Signatures:
+    return Signatures(file.contents.values())
+
+
+def labels_in_doubt(file: File) -> list[int]:
     """Where each label starts, unless the text alone shows that nothing can contradict it."""
-    calls = list(_labelled_calls(content))
-    signatures = Signatures(contents if calls else ())
 
     def is_settled(name: bytes, callee: bytes, position: int | None) -> bool:
+        signatures = signatures_of(file)
         fits = position is not None and signatures.has_parameter(callee, position, name)
         return fits or not signatures.may_declare(callee)
 
     return [
         label.start()
-        for label, callee, position in calls
+        for label, callee, position in _labelled_calls(file)
         if not callee or not is_settled(label[1], callee, position)
     ]
 
 
-def _labelled_calls(content: bytes) -> Iterator[tuple[re.Match[bytes], bytes, int | None]]:
+def _labelled_calls(file: File) -> Iterator[tuple[re.Match[bytes], bytes, int | None]]:
     """Each label in parentheses, with the name ahead of them and its position, where those show."""
-    labels = list(ARGUMENT_LABEL.finditer(content))
-    code = without_comments(content) if labels else b""
     # For each open bracket, where it is and the commas so far. Those after a `<` may be a type's.
     opened: list[tuple[int, int | None]] = []
     reached = 0
-    for label in labels:
+    for label in ARGUMENT_LABEL.finditer(file.content):
+        code = file.code
         for token in _PUNCTUATION.finditer(code, reached, label.start()):
             if token[0] in b"({[":
                 opened.append((token.start(), 0))

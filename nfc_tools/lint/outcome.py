@@ -8,7 +8,6 @@ from nfc_tools.lint.rule import Edit, Fault, span_of
 from nfc_tools.lint.suppressions import Suppression
 from nfc_tools.project.text import Lines
 from nfc_tools.report.finding import Finding, Note
-from nfc_tools.toolchain.architectures import Architecture
 
 
 class Job(Struct):
@@ -18,8 +17,8 @@ class Job(Struct):
     headers: dict[str, bytes]
     is_cuda: bool
     flags: list[str]
-    # Code is read as for the first of these that reaches it.
-    archs: list[Architecture]
+    # The `-D` options of each architecture. Code is read as for the first that reaches it.
+    sides: list[list[str]]
 
 
 class Outcome(Struct):

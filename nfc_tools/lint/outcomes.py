@@ -45,7 +45,7 @@ def outcomes_of(project: Project, files: Sequence[SourceFile]) -> dict[Path, Out
         except Unreadable as error:
             outcomes[file.path] = Outcome(problem=str(error))
             continue
-        settings = portable((job.path, job.is_cuda, job.flags, job.archs), project.root)
+        settings = portable((job.path, job.is_cuda, job.flags, job.sides), project.root)
         headers = project.includes.headers_digest(file.path)
         key = digest(code_digest("lint", "source"), settings, job.content, headers)
         if known := restored(project.cache.get_bytes(key), Outcome, project.root):
@@ -103,8 +103,13 @@ def _job(project: Project, file: SourceFile, content: bytes) -> Job:
     folders, _ = _include_dirs(project, file.path)
     flags = [part for folder in folders for part in ("-I", folder)]
     flags += [f"-D{define}" for define in options.defines]
-    archs = sorted(filter(None, map(architecture, options.arch)), reverse=True) or _DEFAULT_ARCHS
-    return Job(str(file.path), content, {}, file.language == "cuda", flags, archs)
+    return Job(str(file.path), content, {}, file.language == "cuda", flags, _sides(options.arch))
+
+
+@cache
+def _sides(names: tuple[str, ...]) -> list[list[str]]:
+    archs = sorted(filter(None, map(architecture, names)), reverse=True) or _DEFAULT_ARCHS
+    return [[f"-D{macro}" for macro in each.macros] for each in archs]
 
 
 def _lint(jobs: list[Job], project: Project) -> list[Outcome]:

@@ -15,7 +15,6 @@ from nfc_tools.source.lexical import Range, blanked, directives, is_balanced, wi
 from nfc_tools.source.model import Function
 from nfc_tools.source.parser import Parse, Request, left_out, parse
 from nfc_tools.source.relevance import defines_nothing, with_cuda
-from nfc_tools.toolchain.architectures import Architecture
 
 _MISSING_TOKEN = re.compile(r"expected (?:'[;)\]}]'(?! after alias)|expression)")
 _LAUNCH = re.compile(rb"<<<[^;{}\"]*>>>")
@@ -43,9 +42,9 @@ class Reading(Struct):
 
 @contextmanager
 def read(
-    request: Request, archs: Sequence[Architecture], places: Sequence[int] = ()
+    request: Request, sides: Sequence[list[str]], places: Sequence[int] = ()
 ) -> Iterator[Reading]:
-    """The model is valid inside the block. Later `archs` add what the first leaves out.
+    """The model is valid inside the block. Later `sides` add what the first leaves out.
 
     Host functions with no sign of CUDA are left out, unless they hold one of the `places`.
     """
@@ -56,19 +55,20 @@ def read(
         return
     with ExitStack() as stack:
         own = code[request.path]
-        first, *others = ([f"-D{name}" for name in each.macros] for each in archs)
+        plain = blanked(own, directives(own))
+        first, *others = sides
         side = _side(stack, request, first)
         inactive = _inactive(side.parsed)
         kept = _add_side(reading, side, [(0, len(own))], places)
         for flags in ([], *others) if inactive and tests_architecture(own, code.values()) else ():
-            if not _gained(own, inactive, []):
+            if not _gained(plain, inactive, []):
                 break
-            if _gained(own, inactive, left_out(request.path, code, (*flags, *request.flags))):
+            if _gained(plain, inactive, left_out(request.path, code, (*flags, *request.flags))):
                 side = _side(stack, request, flags)
                 here = _inactive(side.parsed)
-                kept += _add_side(reading, side, _gained(own, inactive, here), places)
+                kept += _add_side(reading, side, _gained(plain, inactive, here), places)
                 inactive = _overlaps(inactive, here)
-        _measure(reading, own, kept, inactive)
+        _measure(reading, plain, kept, inactive)
         yield reading
 
 
@@ -135,9 +135,9 @@ def _syntax_errors(side: Parse, path: str) -> list[tuple[int, str]]:
     return found
 
 
-def _measure(reading: Reading, code: bytes, kept: list[Range], inactive: list[Range]) -> None:
+def _measure(reading: Reading, plain: bytes, kept: list[Range], inactive: list[Range]) -> None:
+    """`plain` has neither comments nor directives."""
     reading.inactive = inactive
-    plain = blanked(code, directives(code))
     active = blanked(plain, inactive)
     in_text = list(coverage.device_functions(active))
     not_kept = blanked(active, kept)
@@ -152,13 +152,13 @@ def _measure(reading: Reading, code: bytes, kept: list[Range], inactive: list[Ra
     reading.kernel_lines = coverage.lines_of_code(active, device)
     reading.unread_kernel_lines = coverage.lines_of_code(active, _overlaps(reading.unread, device))
     if inactive:
-        left_out = _overlaps(inactive, [*device, *coverage.device_functions(plain)])
-        reading.inactive_kernel_lines = coverage.lines_of_code(plain, left_out)
+        in_kernels = _overlaps(inactive, [*device, *coverage.device_functions(plain)])
+        reading.inactive_kernel_lines = coverage.lines_of_code(plain, in_kernels)
 
 
-def _gained(code: bytes, inactive: list[Range], on_this_side: list[Range]) -> list[Range]:
+def _gained(plain: bytes, inactive: list[Range], on_this_side: list[Range]) -> list[Range]:
     """Those of the ranges that were inactive so far in which this side has code."""
-    active = blanked(code, [*on_this_side, *directives(code)])
+    active = blanked(plain, on_this_side)
     return [(start, end) for start, end in inactive if active[start:end].strip()]
 
 

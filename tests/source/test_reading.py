@@ -5,7 +5,6 @@ import pytest
 from nfc_tools.source import model
 from nfc_tools.source.parser import Request
 from nfc_tools.source.reading import read
-from nfc_tools.toolchain.architectures import Architecture
 
 LAUNCH = "k<<<n, 32>>>(n);"
 BODIES = {
@@ -29,7 +28,9 @@ BODIES = {
 
 
 def reading_of(source):
-    return read(Request("/project/a.cu", {"/project/a.cu": source.encode()}), [Architecture(90)])
+    return read(
+        Request("/project/a.cu", {"/project/a.cu": source.encode()}), [["-D__CUDA_ARCH__=900"]]
+    )
 
 
 @pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)

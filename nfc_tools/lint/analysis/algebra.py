@@ -41,6 +41,7 @@ INTEGER_OPS: dict[str, Callable[[int, int], int]] = {
     "and": lambda left, right: bool(left and right),
     "or": lambda left, right: bool(left or right),
 }
+ARITHMETIC = frozenset(("sum", "select", "same", *INTEGER_OPS))
 ORDERINGS = ("<", "<=")
 COMPARISONS = (*ORDERINGS, "==", "!=")
 CONDITIONS = (*COMPARISONS, "and", "or")
@@ -152,6 +153,11 @@ def comparisons(conditions: Iterable[Term]) -> Iterator[Term]:
             pending += condition.args
 
 
+def compared(conditions: Iterable[Term]) -> Iterator[tuple[Term, ...]]:
+    """Each side of each comparison, with its other side."""
+    return (pair for test in comparisons(conditions) for pair in (test.args, test.args[::-1]))
+
+
 def select(condition: Term, then: Term, otherwise: Term) -> Term:
     if condition.value is not None or then is otherwise:
         return otherwise if condition is ZERO else then
@@ -190,6 +196,11 @@ def pointer(base: Term, offset: Term) -> Term:
     if base.op == "pointer":
         return make("pointer", base.args[0], add(base.args[1], offset))
     return make("pointer", base, offset)
+
+
+def base_of(address: Term) -> Term:
+    """The array that an address lies in."""
+    return address.args[0] if address.op == "pointer" else address
 
 
 def with_field(record: Term, name: str, value: Term) -> Term:

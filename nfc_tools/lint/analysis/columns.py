@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import repeat
 
 from nfc_tools.lint.analysis.algebra import INTEGER_OPS
-from nfc_tools.lint.analysis.terms import BLOCK, DATA, THREAD, TRIP, Term
+from nfc_tools.lint.analysis.terms import DATA, VARIES, Term
 
 Column = list[int]
 
@@ -55,7 +55,7 @@ class Columns(ABC):
             part: Iterable[int] | None = None
             for atom in atoms:
                 column = self.column(atom)
-                if atom.flags & (THREAD | BLOCK | TRIP | DATA) or not column:
+                if atom.flags & (VARIES | DATA) or not column:
                     part = column if part is None else map(operator.mul, part, column)
                 else:
                     coefficient *= column[0]

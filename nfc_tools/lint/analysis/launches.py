@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from nfc_tools.lint.analysis.algebra import conjuncts, field, negate, pointer, substitute
+from nfc_tools.lint.analysis.algebra import base_of, conjuncts, field, negate, substitute
 from nfc_tools.lint.analysis.calls import template_values
 from nfc_tools.lint.analysis.events import Dim3, KernelLaunch, Value
 from nfc_tools.lint.analysis.objects import Objects
@@ -47,7 +47,7 @@ class Launches(Objects):
             callee, arguments = values[1].term, values[2:]
         elif name in ("cudaLaunchKernel", "cudaLaunchCooperativeKernel") and len(values) >= 4:
             callee, configuration = values[0].term, [*values[1:3], *values[4:]]
-            table = self.values.get(pointer(values[3].term, ZERO).args[0])
+            table = self.values.get(base_of(values[3].term))
             addresses = table.term.args if table and table.term.op == "list" else ()
             arguments = [self._pointed_at(each, node) for each in addresses]
         else:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from nfc_tools.lint.analysis.algebra import (
     apply,
+    base_of,
     field,
     is_unset,
     pointer,
@@ -188,7 +189,7 @@ class Memory(Variables):
 
     def pointee(self, address: Value) -> Place:
         kind = address.type.element or UNKNOWN
-        base = address.term.args[0] if address.term.op == "pointer" else address.term
+        base = base_of(address.term)
         if base.op == "reference":
             assert isinstance(base.label, tuple)
             variable, path = base.label

@@ -5,22 +5,21 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import reduce
 from math import inf, prod
 
-from nfc_tools.lint.analysis.algebra import INTEGER_OPS, apply, comparisons, field
+from nfc_tools.lint.analysis.algebra import ARITHMETIC, apply, comparisons, field
 from nfc_tools.lint.analysis.events import Declared, Dim3, KernelLaunch, Value
 from nfc_tools.lint.analysis.terms import (
-    BLOCK,
     DATA,
     ONE,
     RUNTIME,
-    THREAD,
-    TRIP,
     UNSURE,
+    VARIES,
     ZERO,
     Term,
     add,
     constant,
     multiply,
     polynomial,
+    remembered,
     subtract,
     walk,
     without,
@@ -31,7 +30,7 @@ from nfc_tools.source.model import Node, Variable
 
 DEVICE_ALLOCATORS = ("cudaMalloc", "cudaMallocAsync", "cudaMallocPitch")
 
-_EXACT = {*INTEGER_OPS, "sum", "select", "same", "popcount", "thread", "trip"}
+_EXACT = {*ARITHMETIC, "popcount", "thread", "trip"}
 _SIZE_LEAVES = ("symbol", "field", "load", "call", "result", "after", "carried")
 
 
@@ -43,7 +42,7 @@ def sizes_in(*terms: Term) -> set[Term]:
 
 def is_given(size: Term) -> bool:
     """Whether the launcher's caller chooses it."""
-    is_read = size.op == "load" and not size.flags & (THREAD | BLOCK | TRIP)
+    is_read = size.op == "load" and not size.flags & VARIES
     is_extent = size.op == "call" and name_of(size) in ("size", "numel", "stride")
     is_plain = size.op in ("symbol", "field") or is_read or is_extent
     return is_plain and size.flags & (RUNTIME | UNSURE) == RUNTIME
@@ -167,6 +166,7 @@ def sources_of(trace: Trace, term: Term, through: Iterable[str]) -> Iterator[Ter
         seen.update(inputs)
 
 
+@remembered
 def wide_arguments(trace: Trace) -> set[Term]:
     """The parameters, and their fields, that have 64 bits and that no launch fills from 32."""
     parameters = trace.function.definition.parameters
@@ -197,9 +197,10 @@ def fields_of(value: Value) -> list[Value]:
 
 def constant_named(file: File, name: str) -> int:
     """A number, or a name that the file sets to one, where the parser has kept neither. Else 0."""
+    if name.isdecimal():
+        return int(name)
     values = re.findall(rb"\b%b\s*=\s*([^;,>]*)" % name.encode(), file.code)
-    written = name if name.isdecimal() else values[0].decode("latin-1") if len(values) == 1 else ""
-    return int(written) if written.isdecimal() else 0
+    return int(values[0]) if len(values) == 1 and values[0].isdigit() else 0
 
 
 def given_for(trace: Trace, array: Term) -> Term | None:
@@ -211,9 +212,9 @@ def given_for(trace: Trace, array: Term) -> Term | None:
     return next((value.term for parameter, value in pairs if parameter is array.label), None)
 
 
-def is_allocated(term: Term) -> bool:
+def is_allocated(term: Term, by: tuple[str, ...] = DEVICE_ALLOCATORS) -> bool:
     """Whether a pointer was set by `cudaMalloc` or the like, whose call is then its argument."""
-    return term.op == "result" and any(name_of(call) in DEVICE_ALLOCATORS for call in term.args[:1])
+    return term.op == "result" and any(name_of(call) in by for call in term.args[:1])
 
 
 def allocated_bytes(array: Term) -> tuple[Term, ...]:

@@ -51,18 +51,16 @@ def leave_in_teams(trace: Trace, fork: Fork) -> bool:
 
 def _missed(trace: Trace, fork: Fork) -> list[Event]:
     """What only those who stay do, or nothing unless the others go straight to the end."""
-    event, flow = fork.event, nested(trace.flow)
+    event = fork.event
     if trace.function.side != "kernel" or event.context.loops:
         return []
-    inside = nested([event])
-    after = flow[flow.index(event) + len(inside) :]
-    if fork.exit:
-        rest, own = (after, inside) if fork.exit.ends_thread else ([], [])
-    elif isinstance(event, Branch) and event.then and event.otherwise:
+    has_two_arms = isinstance(event, Branch) and event.then and event.otherwise
+    if (fork.exit and not fork.exit.ends_thread) or (not fork.exit and has_two_arms):
         return []
-    else:
-        rest, own = inside, after
-    return [] if any(isinstance(each, Access | Barrier) for each in own) else rest
+    flow, inside = nested(trace.flow), nested([event])
+    after = flow[flow.index(event) + len(inside) :]
+    stayers, leavers = (after, inside) if fork.exit else (inside, after)
+    return [] if any(isinstance(each, Access | Barrier) for each in leavers) else stayers
 
 
 def _keep_apart(block: Block, indices: list[Term], accesses: list[Access]) -> bool:

@@ -15,6 +15,7 @@ DATA = 4  # memory
 RUNTIME = 8  # anything that is not fixed at compile time
 TRIP = 16  # how often a loop has run
 UNSURE = 32  # something that the analysis lost track of, which may differ between threads
+VARIES = THREAD | BLOCK | TRIP
 
 P = ParamSpec("P")
 T = TypeVar("T")

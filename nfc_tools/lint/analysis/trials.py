@@ -7,18 +7,16 @@ block consistent, so it gives up on anything that is not arithmetic on the launc
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import count, islice
 
-from nfc_tools.lint.analysis.algebra import INTEGER_OPS, conjuncts
+from nfc_tools.lint.analysis.algebra import ARITHMETIC, conjuncts
 from nfc_tools.lint.analysis.columns import Column, Columns
 from nfc_tools.lint.analysis.events import Event, Repeat
 from nfc_tools.lint.analysis.promises import is_status
 from nfc_tools.lint.analysis.ranges import MAX_BLOCK_SIZE
 from nfc_tools.lint.analysis.shapes import is_given, rounded_up, sizes_in
 from nfc_tools.lint.analysis.terms import (
-    BLOCK,
     DATA,
-    THREAD,
-    TRIP,
     UNSURE,
+    VARIES,
     Term,
     axis_of,
     remembered,
@@ -27,11 +25,9 @@ from nfc_tools.lint.analysis.trace import Trace
 
 Sizes = dict[Term, int]
 
-VARIES = THREAD | BLOCK | TRIP
 # Blocks that stride over the data do the same work in a grid of any size.
 STRIDING_BLOCKS = 2
 
-_ARITHMETIC = frozenset(("sum", "select", "same", *INTEGER_OPS))
 _POSITIONS = ("thread", "block", "trip")
 _STAND_INS = {"load": 0, "atomic": 0, "sizeof": 4}
 _MAX_POINTS = 40_000
@@ -48,7 +44,7 @@ class Unknown(Exception):
 @remembered
 def leaves_of(term: Term) -> frozenset[Term]:
     """What a term is arithmetic on."""
-    if term.op in _ARITHMETIC:
+    if term.op in ARITHMETIC:
         return frozenset().union(*map(leaves_of, term.args))
     if rounding := rounded_up(term):
         return leaves_of(rounding[0]) | leaves_of(rounding[1])

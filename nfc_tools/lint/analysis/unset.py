@@ -116,9 +116,9 @@ def _in_a_gap(
         if places is None:
             return
         written.update(places)
+    # A test that the whole block has passed before its first access picks no thread.
+    passed = {each for each in accesses[0].context.guards if not each.flags & (THREAD | TRIP)}
     for read in (each for each in accesses if each.mode == "read"):
-        # A test that the whole block has passed before its first access picks no thread.
-        passed = {each for each in accesses[0].context.guards if not each.flags & (THREAD | TRIP)}
         guards = [each for each in trace.own_guards(read) if each not in passed or is_exact(each)]
         places = _places(trace, block, read, guards) if all(map(is_exact, guards)) else None
         unset = next((each for at, each in (places or {}).items() if at not in written), None)

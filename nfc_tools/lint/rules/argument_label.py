@@ -25,7 +25,7 @@ void grow() {
 import re
 from collections.abc import Iterator, Sequence
 
-from nfc_tools.lint.labels import ARGUMENT_LABEL, Signatures
+from nfc_tools.lint.labels import ARGUMENT_LABEL, signatures_of
 from nfc_tools.lint.rule import Fault, File, span_of
 from nfc_tools.source.model import Call, Construct, Function, FunctionName, Launch, Span, Variable
 
@@ -35,14 +35,13 @@ _PLACEHOLDER = re.compile(r"(?:arg|param)_?\d+")
 
 def check_file(file: File) -> Iterator[Fault]:
     labels = {found.end(): found for found in ARGUMENT_LABEL.finditer(file.content)}
-    if not labels or not file.functions:
-        return
-    signatures = Signatures(file.contents.values())
-    for function in file.functions:
+    for function in file.functions if labels else ():
         for effect in function.definition.effects:
-            call = effect.initializer if isinstance(effect, Variable) else effect
+            # A constructor's call is no effect of its own.
+            given = effect.initializer if isinstance(effect, Variable) else None
+            call = given if isinstance(given, Construct) else effect
             if isinstance(call, Call | Launch | Construct) and (targets := _targets(file, call)):
-                yield from _mislabelled(call, targets, labels, signatures)
+                yield from _mislabelled(file, call, targets, labels)
 
 
 def _targets(file: File, call: Call | Launch | Construct) -> Sequence[Function]:
@@ -57,10 +56,10 @@ def _targets(file: File, call: Call | Launch | Construct) -> Sequence[Function]:
 
 
 def _mislabelled(
+    file: File,
     call: Call | Launch | Construct,
     targets: Sequence[Function],
     labels: dict[int, re.Match[bytes]],
-    signatures: Signatures,
 ) -> Iterator[Fault]:
     overloads = [each.definition.parameters for each in targets]
     callee = targets[0].name.partition("<")[0].encode()
@@ -70,7 +69,7 @@ def _mislabelled(
         if label is None or not parameters or any(_fits(label[1], each) for each in parameters):
             continue
         # The declaration that callers see may name its parameters otherwise than the definition.
-        if not signatures.has_parameter(callee, position, label[1]):
+        if not signatures_of(file).has_parameter(callee, position, label[1]):
             name = label[1].decode()
             is_misplaced = any(each.name == name for other in overloads for each in other)
             is_harmless = any(_means_the_same(name, each.name) for each in parameters)

@@ -151,18 +151,21 @@ def _lost_update(trace: Trace, write: Access, others: list[Access]) -> Iterator[
         picks = [guard for guard in guards if not _is_bounds_test(guard)]
         deciding = (write.base, write.offset, *picks)
         ops = {term.op for term in walk(*deciding)}
-        # A ticket, also one that is handed round in shared memory, picks one block.
-        is_ticketed = "atomic" in ops or any(term in trace.stored for term in walk(*deciding))
-        is_shared_by_blocks = "block" not in ops and has_blocks(trace)
-        is_shared_by_blocks |= bool(blocks_in(write.value) - blocks_in(*deciding)) and vouches(
-            trace
+        is_shared_by_blocks = ("block" not in ops and has_blocks(trace)) or (
+            vouches(trace) and blocks_in(write.value) - blocks_in(*deciding)
         )
-        is_shared_by_threads = "thread" not in ops and write.value.flags & THREAD
-        who = "threads" if is_shared_by_threads else ""
-        who = "blocks" if is_shared_by_blocks and not is_ticketed else who
+        if is_shared_by_blocks and not _is_ticketed(trace, *deciding):
+            who = "blocks"
+        else:
+            who = "threads" if "thread" not in ops and write.value.flags & THREAD else ""
     if who:
         message = f"{who} update this at once, and all but one update can be lost"
         yield Fault(write.node, message, "use an atomic, such as `atomicAdd`")
+
+
+def _is_ticketed(trace: Trace, *deciding: Term) -> bool:
+    """A ticket, also one that is handed round in shared memory, picks one block."""
+    return any(term.op == "atomic" or term in trace.stored for term in walk(*deciding))
 
 
 def _is_tested_first(write: Access) -> bool:
@@ -180,9 +183,7 @@ def _read_too_soon(trace: Trace, update: Access, others: list[Access]) -> Iterat
     if (update.offset.flags | update.base.flags) & (BLOCK | DATA | UNSURE) or not has_blocks(trace):
         return
     for read in (each for each in others if each.mode == "read" and each.offset is update.offset):
-        is_ticketed = any(
-            term.op == "atomic" or term in trace.stored for term in walk(*read.context.guards)
-        )
+        is_ticketed = _is_ticketed(trace, *read.context.guards)
         is_later = between(trace, update, read) and not set(update.context.loops) & set(
             read.context.loops
         )

@@ -30,10 +30,9 @@ void launch() {
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import pointer
+from nfc_tools.lint.analysis.algebra import base_of
 from nfc_tools.lint.analysis.events import Invocation, KernelLaunch, Value
 from nfc_tools.lint.analysis.shapes import DEVICE_ALLOCATORS, fields_of, is_allocated, name_of
-from nfc_tools.lint.analysis.terms import ZERO
 from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault
 from nfc_tools.source.model import UNKNOWN
@@ -107,13 +106,12 @@ def _copies(trace: Trace) -> Iterator[Fault]:
 
 def _is_pinned(value: Value) -> bool:
     """A kernel can reach such memory, but to a copy it is on the host."""
-    base = pointer(value.term, ZERO).args[0]
-    return base.op == "result" and any(name_of(call) in _PINNING for call in base.args[:1])
+    return is_allocated(base_of(value.term), by=_PINNING)
 
 
 def _side(value: Value) -> str:
     """Where a pointer points, if that is known."""
-    base = pointer(value.term, ZERO).args[0]
+    base = base_of(value.term)
     if base.op == "local" or (
         base.op == "call" and (base.label, len(base.args)) in _HOST_ALLOCATORS
     ):

@@ -36,7 +36,7 @@ from functools import cached_property
 from itertools import permutations
 from math import prod
 
-from nfc_tools.lint.analysis.algebra import comparisons
+from nfc_tools.lint.analysis.algebra import compared
 from nfc_tools.lint.analysis.events import (
     Branch,
     Declared,
@@ -379,8 +379,7 @@ class _Evidence:
         grid = trace.launch.grid[1:] if trace.launch else ()
         is_flat = all(extent is ONE for extent in (*trace.block[1:], *grid))
         counts = wide_arguments(trace) if is_flat and not trace.strided_loops else set()
-        tests = comparisons(branch.condition for branch in self._trace.all(Branch))
-        sides = (pair for test in tests for pair in (test.args, test.args[::-1]))
+        sides = compared(branch.condition for branch in trace.all(Branch))
         return [index for index, limit in sides if limit in counts]
 
 

@@ -36,7 +36,7 @@ from math import inf
 
 from msgspec.structs import replace
 
-from nfc_tools.lint.analysis.algebra import conjuncts, pointer
+from nfc_tools.lint.analysis.algebra import base_of, conjuncts, pointer
 from nfc_tools.lint.analysis.changes import root
 from nfc_tools.lint.analysis.events import (
     Access,
@@ -98,7 +98,7 @@ def check(trace: Trace) -> Iterator[Fault]:
         if any(term.op == "address" for term in walk(*cast.context.guards)):
             continue
         if found := _reason(trace, cast, alignment):
-            base = pointer(cast.source.term, ZERO).args[0]
+            base = base_of(cast.source.term)
             # A file whose local arrays have no `alignas` follows one convention.
             is_habit = base.op == "local" and found[1].startswith("declare")
             cause = trace.file if is_habit else (trace.function, base, found[0])
@@ -113,7 +113,7 @@ def _is_launched(trace: Trace, cast: Reinterpretation) -> bool:
 
 def _where_used(trace: Trace, cast: Reinterpretation) -> Reinterpretation:
     """A pointer may be cast ahead of the test that decides whether it is used."""
-    base = pointer(cast.source.term, ZERO).args[0]
+    base = base_of(cast.source.term)
     later = (each for each in trace.between(cast, None) if isinstance(each, Access | KernelLaunch))
     for use in islice(later, _MAX_DISTANCE):
         if isinstance(use, KernelLaunch):

@@ -203,7 +203,7 @@ def _rules_out_marker(access: Access, index: Term) -> bool:
 
 
 def _whole_tile_taken(trace: Trace, accesses: list[Access]) -> Iterator[Suspect]:
-    for access, size, value in past_the_end(trace, accesses) if trace.launch else ():
+    for access, size, value in past_the_end(trace, accesses):
         assert trace.launch is not None
         reason = f"it runs past the end when `{name_of(size)}` is {value}"
         yield access, trace.launch.node, reason

@@ -35,7 +35,7 @@ void launch(float* out, size_t count) {
 import re
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import ORDERINGS, comparisons
+from nfc_tools.lint.analysis.algebra import ORDERINGS, compared
 from nfc_tools.lint.analysis.events import (
     Branch,
     KernelLaunch,
@@ -68,6 +68,7 @@ from nfc_tools.lint.analysis.terms import (
     THREAD,
     TRIP,
     UNSURE,
+    VARIES,
     Term,
     atoms_of,
     flags_of,
@@ -153,7 +154,7 @@ def _is_handed_over(trace: Trace, cut: Narrowing) -> bool:
 
 def _is_any_size(trace: Trace, term: Term) -> bool:
     """Whether the caller chooses it, and nothing but a change of unit has made it smaller."""
-    if term.flags & (THREAD | BLOCK | TRIP | UNSURE):
+    if term.flags & (VARIES | UNSURE):
         return False
     if term.op == "/":
         return 0 < (term.args[1].value or 0) <= _WIDEST_ELEMENT and _is_any_size(
@@ -174,8 +175,7 @@ def _is_element_number(trace: Trace, cut: Narrowing) -> bool:
     if term.flags & (BLOCK | DATA) != BLOCK or term.op != "sum" or cut.offsets is None:
         return False
     forks: list[Branch | Repeat] = [*trace.all(Branch), *trace.all(Repeat)]
-    tests = comparisons(fork.condition for fork in forks)
-    sides = (pair for test in tests for pair in (test.args, test.args[::-1]))
+    sides = compared(fork.condition for fork in forks)
     limits = {limit for index, limit in sides if index.flags & BLOCK and scale_within(term, index)}
     counts = limits & wide_arguments(trace)
     return any(

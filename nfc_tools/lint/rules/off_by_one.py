@@ -48,6 +48,7 @@ from nfc_tools.lint.analysis.terms import (
     THREAD,
     TRIP,
     UNSURE,
+    VARIES,
     ZERO,
     Term,
     atoms_of,
@@ -60,7 +61,6 @@ from nfc_tools.lint.analysis.trace import Trace
 from nfc_tools.lint.rule import Fault, site
 from nfc_tools.source.model import Variable
 
-_VARIES = THREAD | BLOCK | TRIP
 _COUNT_NAME = re.compile(r"[nN]|n_?[a-z]+s|num\w*|\w*(?:size|count|len|length|numel)|rows|cols")
 # Running totals have one entry more than the count.
 _ONE_LONGER = re.compile(r"^cu_|cum|offset|ind_?ptr|row_?ptr|prefix", re.IGNORECASE)
@@ -118,13 +118,13 @@ def _is_before_start(trace: Trace, access: Access) -> bool:
     origin = {
         term: ZERO for term in walk(offset, *guards) if term.op in ("thread", "block", "trip")
     }
-    first = substitute(offset, origin, _VARIES)
+    first = substitute(offset, origin, VARIES)
     if not first.parts or any(k > 0 for k in first.parts.values()) or sizes_in(first):
         return False
     # The launcher may hand over the inside of a padded array.
     if trace.launch and any(value.term.op == "pointer" for value in trace.launch.arguments):
         return False
-    left = [substitute(guard, origin, _VARIES) for guard in guards]
+    left = [substitute(guard, origin, VARIES) for guard in guards]
     is_bounded = any(guard.flags & THREAD and guard.flags & RUNTIME for guard in guards)
     return is_bounded and all(
         each is ONE or (each.op == "<" and each.args[0] is ZERO and not each.flags & UNSURE)
@@ -133,12 +133,12 @@ def _is_before_start(trace: Trace, access: Access) -> bool:
 
 
 def _reaches_extent(trace: Trace, access: Access, index: Term, limit: Term) -> bool:
-    if index.flags & _VARIES and _is_length(trace, access, index, limit):
+    if index.flags & VARIES and _is_length(trace, access, index, limit):
         return True
     if (
-        not index.flags & _VARIES
+        not index.flags & VARIES
         or index.flags & (DATA | THREAD) == DATA
-        or limit.flags & _VARIES
+        or limit.flags & VARIES
         or not limit.flags
     ):
         return False
@@ -151,7 +151,7 @@ def _reaches_extent(trace: Trace, access: Access, index: Term, limit: Term) -> b
     if any(
         test.op != "<="
         and limit in test.args
-        and test.flags & _VARIES
+        and test.flags & VARIES
         and (index in test.args or (test.op == "<" and scale_within(test.args[0], index) is ONE))
         for test in access.context.guards
     ):

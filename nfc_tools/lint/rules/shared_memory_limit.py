@@ -124,11 +124,13 @@ def _passes_checks(
     trace: Trace, launch: KernelLaunch, guards: tuple[Term, ...], static: int
 ) -> bool:
     """Whether the largest sizes that the launcher vouches for take too much."""
+    if not vouches(trace):
+        return False
     dynamic = launch.configuration[2].term
     without_opt_in = replace(launch, context=replace(launch.context, guards=guards))
     with suppress(Unknown):
         sizes = Setting(trace, without_opt_in, dynamic).choose({}, others=_LIMIT)
-        return vouches(trace) and Trial(sizes).value(dynamic) + static > _LIMIT
+        return Trial(sizes).value(dynamic) + static > _LIMIT
     return False
 
 

@@ -26,7 +26,7 @@ __global__ void normalise(float* data) {
 
 from collections.abc import Iterator
 
-from nfc_tools.lint.analysis.algebra import comparisons
+from nfc_tools.lint.analysis.algebra import compared
 from nfc_tools.lint.analysis.events import Branch, Division, Invocation
 from nfc_tools.lint.analysis.shapes import sources_of
 from nfc_tools.lint.analysis.terms import DATA, Term, make
@@ -96,12 +96,9 @@ def _is_floor(term: Term) -> bool:
 def _is_tested(trace: Trace, sources: list[Term]) -> bool:
     """Whether the maximum, or a scale made from it, is compared with a fixed value anywhere."""
     maxima = {term for term in sources if term.op in (*_REDUCTIONS, "max", "load")}
-    for test in comparisons(branch.condition for branch in trace.all(Branch)):
-        for side, other in (test.args, test.args[::-1]):
-            if (
-                not other.flags & DATA
-                and other.op != "carried"
-                and not maxima.isdisjoint(sources_of(trace, side, (*_KEEP_ZERO, "abs")))
-            ):
-                return True
-    return False
+    return any(
+        not other.flags & DATA
+        and other.op != "carried"
+        and not maxima.isdisjoint(sources_of(trace, side, (*_KEEP_ZERO, "abs")))
+        for side, other in compared(branch.condition for branch in trace.all(Branch))
+    )

@@ -31,7 +31,7 @@ import re
 from collections.abc import Hashable, Iterator
 from itertools import chain, islice, takewhile
 
-from nfc_tools.lint.analysis.algebra import pointer
+from nfc_tools.lint.analysis.algebra import base_of
 from nfc_tools.lint.analysis.events import Declared, Event, Invocation, KernelLaunch, Value
 from nfc_tools.lint.analysis.shapes import name_of
 from nfc_tools.lint.analysis.terms import ZERO, Term, remembered, walk
@@ -132,9 +132,9 @@ def _on_default_stream(trace: Trace, event: Event) -> str:
     elif event.function:
         is_default = is_own and _is_default_launcher(trace, event, event.function)
     elif name == "cudaMemset":
-        is_default = pointer(arguments[0].term, ZERO).args[0] in _given_to_streams(trace)
+        is_default = base_of(arguments[0].term) in _given_to_streams(trace)
     elif name == "cudaMemcpy" and len(arguments) > 1:
-        is_default = _is_unfinished(trace, event, pointer(arguments[1].term, ZERO).args[0])
+        is_default = _is_unfinished(trace, event, base_of(arguments[1].term))
     elif _CUB_ALGORITHM.search(name) or name.partition("::")[0] in _cub_aliases(trace.file):
         # With no storage, CUB only works out how much it needs.
         written = getattr(event.node, "arguments", ())[-2:]
@@ -206,7 +206,7 @@ def _given_to_streams(trace: Trace) -> set[Term]:
     """The arrays that launches on a stream take, unless the function waits for the device."""
     launches = [each for each in trace.all(KernelLaunch) if not _has_no_stream(each)]
     given = (value.term for launch in launches for value in launch.arguments if value.type.element)
-    return set() if _candidates(trace)[1] else {pointer(term, ZERO).args[0] for term in given}
+    return set() if _candidates(trace)[1] else {base_of(term) for term in given}
 
 
 def _is_unfinished(trace: Trace, copy: Invocation, array: Term) -> bool:
@@ -220,7 +220,7 @@ def _is_unfinished(trace: Trace, copy: Invocation, array: Term) -> bool:
             written = (
                 each.term for each in event.arguments if not (each.type.element or INT).is_const
             )
-            if array in {pointer(term, ZERO).args[0] for term in written}:
+            if array in {base_of(term) for term in written}:
                 return event.configuration[3].term.op != "result"
     return False
 
